@@ -1,0 +1,17 @@
+"""What a back end is asked to write."""
+
+from dataclasses import dataclass
+
+from edgernn.ir.model import Model
+
+Files = dict[str, str | bytes]  # by path within the export folder, with forward slashes
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str  # a C identifier and a Python module name, checked by `export`
+    source: Model  # float, as imported
+    model: Model  # integer: what the C computes
+    window: int | None = None  # steps between resets, for a model that was trained on windows
+    hop: int | None = None  # steps between the ends of windows; set whenever `window` is
+    max_steps: int | None = None  # the longest sequence that a model which cannot stream has room for

@@ -1,0 +1,151 @@
+"""The audio front end: a frame of samples to log mel energies, in floating point and as the device computes it.
+
+A band's value is log2(1 + energy / FLOOR), where the energy is a triangle-weighted sum over the power spectrum of the
+Hann-windowed frame. Silence gives zero, and one unit is 3 dB.
+"""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from edgernn.errors import EdgernnError
+
+PCM_EXPONENT = -15
+OUTPUT_EXPONENT = -9
+
+# The fixed-point scales. firmware_export/kernels/edgernn_log_mel.h has the same ones.
+_WEIGHT_BITS = 12
+_FLOOR_BITS = 26
+_SPECTRUM_BITS = 25
+# Near the energy that four counts of white noise leave in one bin: quieter than any microphone's own hiss.
+FLOOR = 2.0 ** (_FLOOR_BITS - _WEIGHT_BITS - 2 * _SPECTRUM_BITS)
+
+# log2(1 + i / 32) in Q15.
+LOG2_TABLE = np.round(np.log2(1 + np.arange(33) / 32) * 2**15).astype(np.int64)
+
+MIN_RATE, MAX_RATE = 1_000, 384_000
+_FRAMES = (32, 64, 128, 256, 512, 1024, 2048)
+
+
+@dataclass(frozen=True)
+class LogMel:
+    rate: int  # samples a second
+    frame: int  # samples in one spectrum
+    hop: int  # samples between two spectra: the block of PCM that one step takes
+    bands: int
+
+    def __post_init__(self) -> None:
+        if not (
+            all(type(value) is int for value in asdict(self).values())
+            and MIN_RATE <= self.rate <= MAX_RATE
+            and self.frame in _FRAMES
+            and 1 <= self.hop <= self.frame
+            and 1 <= self.bands <= self.frame // 2 - 2
+        ):
+            raise EdgernnError(f"the settings of the audio front end are damaged: {asdict(self)}")
+
+    @classmethod
+    def for_rate(cls, rate: int) -> "LogMel":
+        """Frames of about 32 ms, every 20 ms."""
+        frame = min(_FRAMES, key=lambda size: abs(np.log(size / (0.032 * rate))))
+        return cls(rate, frame, hop=min(rate // 50, frame), bands=min(frame // 8, 40))
+
+    @classmethod
+    def from_json(cls, fields: Any) -> "LogMel":
+        try:
+            return cls(**fields)
+        except TypeError as error:
+            raise EdgernnError(f"the settings of the audio front end are damaged: {error}") from error
+
+    def to_json(self) -> dict[str, int]:
+        return asdict(self)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Band b rises from bin edges[b] to edges[b + 1], then falls to edges[b + 2].
+
+        The window spreads a constant over bins 0 and 1. Neither has any weight, so a microphone's offset is ignored.
+        """
+        low, high, bin_hertz = 1, self.frame // 2, self.rate / self.frame
+        mel = np.linspace(np.log1p(low * bin_hertz / 700), np.log1p(high * bin_hertz / 700), self.bands + 2)
+        bins = np.round(np.expm1(mel) * 700 / bin_hertz).astype(np.int64)
+        index = np.arange(self.bands + 2)
+        return np.maximum.accumulate(bins - index) + index  # at least one bin apart
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """Each bin's weight in the band that rises over it. The band that falls over it gets the rest."""
+        position = np.interp(np.arange(self.frame // 2), self.edges, np.arange(self.bands + 2))
+        return np.round(position % 1 * 2**_WEIGHT_BITS).astype(np.int64)
+
+    @cached_property
+    def cosines(self) -> np.ndarray:
+        """-cos over half a turn, in Q15, which holds -1 but not 1. It gives both the window and the twiddles."""
+        turn = 2 * np.pi * np.arange(self.frame // 2 + 1) / self.frame
+        return np.minimum(np.round(-np.cos(turn) * 2**15), 2**15 - 1).astype(np.int64)
+
+    @cached_property
+    def _filters(self) -> np.ndarray:
+        filters = np.zeros((self.frame // 2, self.bands), np.int64)
+        for band in range(self.bands):
+            start, peak, end = self.edges[band : band + 3]
+            filters[start:peak, band] = self.slopes[start:peak]
+            filters[peak:end, band] = 2**_WEIGHT_BITS - self.slopes[peak:end]
+        return filters
+
+    def blocks(self, samples: np.ndarray) -> np.ndarray:
+        """A recording as [steps, hop]. Silence fills the last block."""
+        return np.pad(samples, (0, -len(samples) % self.hop)).reshape(-1, self.hop)
+
+    def frames(self, blocks: np.ndarray) -> np.ndarray:
+        """The latest `frame` samples after each block, starting from silence."""
+        stream = np.pad(blocks.ravel(), (self.frame - self.hop, 0))
+        return np.lib.stride_tricks.sliding_window_view(stream, self.frame)[:: self.hop]
+
+    def real(self, frames: np.ndarray) -> np.ndarray:
+        """[..., frame] samples in [-1, 1) to [..., bands]."""
+        window = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(self.frame) / self.frame)
+        spectrum = np.fft.rfft(frames * window, norm="forward")[..., :-1]
+        energy = (spectrum.real**2 + spectrum.imag**2) @ (self._filters / 2**_WEIGHT_BITS)
+        return np.log2(1 + energy / FLOOR)
+
+    def fixed(self, frames: np.ndarray) -> np.ndarray:
+        """[..., frame] counts of 16-bit PCM to [..., bands] at OUTPUT_EXPONENT, bit for bit as the C gives them."""
+        window = 2**15 + np.concatenate([self.cosines, self.cosines[-2:0:-1]])
+        windowed = frames.astype(np.int64) * window >> 2
+        re, im = self._split(*self._fft(windowed[..., 0::2], windowed[..., 1::2]))
+        return _log2((re * re + im * im) @ self._filters + 2**_FLOOR_BITS)
+
+    def _half_turned(self, re: np.ndarray, im: np.ndarray, angle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(re + i im) exp(-2 pi i angle / frame) / 2."""
+        minus_cos, minus_sin = self.cosines[angle], self.cosines[np.abs(angle - self.frame // 4)]
+        return -(re * minus_cos >> 16) - (im * minus_sin >> 16), (re * minus_sin >> 16) - (im * minus_cos >> 16)
+
+    def _fft(self, re: np.ndarray, im: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The transform along the last axis, by decimation in time. Each stage halves, so that nothing can overflow."""
+        re, im = re[..., None, :], im[..., None, :]  # [..., frequency, interleaved sequence]
+        while (half := re.shape[-1] // 2) > 0:
+            span = re.shape[-2]
+            angle = np.arange(span)[:, None] * (self.frame // 2 // span)
+            turned_re, turned_im = self._half_turned(re[..., half:], im[..., half:], angle)
+            re, im = re[..., :half] >> 1, im[..., :half] >> 1
+            re = np.concatenate([re + turned_re, re - turned_re], axis=-2)
+            im = np.concatenate([im + turned_im, im - turned_im], axis=-2)
+        return re[..., 0], im[..., 0]
+
+    def _split(self, re: np.ndarray, im: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The spectrum of the real frame in Q25, from the transform of its even and odd samples taken as one."""
+        bins = np.arange(self.frame // 2)
+        mirror_re, mirror_im = re[..., -bins], im[..., -bins]
+        odd_re, odd_im = self._half_turned(im + mirror_im, mirror_re - re, bins)
+        return (((re + mirror_re) >> 1) + odd_re) >> 5, (((im - mirror_im) >> 1) + odd_im) >> 5
+
+
+def _log2(energy: np.ndarray) -> np.ndarray:
+    """log2(energy / 2**_FLOOR_BITS) in Q9, from the top 16 bits of each energy."""
+    whole = np.searchsorted(1 << np.arange(63), energy, side="right") - 1
+    fraction = (energy >> (whole - 15)) - 2**15
+    low, high = LOG2_TABLE[fraction >> 10], LOG2_TABLE[(fraction >> 10) + 1]
+    return ((whole - _FLOOR_BITS) << 9) + ((low + ((high - low) * (fraction & 1023) >> 10) + 32) >> 6)
