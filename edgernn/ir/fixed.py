@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgernn.ir.graph import Array, Node
+from edgernn.ir.log_mel import log_mel_of
 from edgernn.ir.ops import MOVES, REAL, Meaning, in_groups, matvec, table_rows
 
 # The two gates share one table, since sigmoid(2x) = (1 + tanh(x)) / 2: their inputs span +-16 and +-8.
@@ -132,4 +133,5 @@ INTEGER: dict[str, Meaning] = {
     ),
     "softmax": _softmax,
     "rms_normalize": _rms_normalize,
+    "log_mel": lambda node, frame: log_mel_of(node).fixed(frame),  # from PCM_EXPONENT to OUTPUT_EXPONENT
 }

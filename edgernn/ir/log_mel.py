@@ -5,15 +5,16 @@ Hann-windowed frame. Silence gives zero, and one unit is 3 dB.
 """
 
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from edgernn.errors import EdgernnError
+from edgernn.ir.graph import Node
 
-PCM_EXPONENT = -15
-OUTPUT_EXPONENT = -9
+PCM_EXPONENT = 15
+OUTPUT_EXPONENT = 9
 
 # The fixed-point scales. firmware_export/kernels/edgernn_log_mel.h has the same ones.
 _WEIGHT_BITS = 12
@@ -87,7 +88,16 @@ class LogMel:
         return np.minimum(np.round(-np.cos(turn) * 2**15), 2**15 - 1).astype(np.int64)
 
     @cached_property
-    def _filters(self) -> np.ndarray:
+    def window(self) -> np.ndarray:
+        return 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(self.frame) / self.frame)
+
+    @cached_property
+    def filters(self) -> np.ndarray:
+        """[frame / 2, bands], from the power in each bin of the unscaled transform to energy / FLOOR."""
+        return self._triangles / (2**_WEIGHT_BITS * self.frame**2 * FLOOR)
+
+    @cached_property
+    def _triangles(self) -> np.ndarray:
         filters = np.zeros((self.frame // 2, self.bands), np.int64)
         for band in range(self.bands):
             start, peak, end = self.edges[band : band + 3]
@@ -106,17 +116,15 @@ class LogMel:
 
     def real(self, frames: np.ndarray) -> np.ndarray:
         """[..., frame] samples in [-1, 1) to [..., bands]."""
-        window = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(self.frame) / self.frame)
-        spectrum = np.fft.rfft(frames * window, norm="forward")[..., :-1]
-        energy = (spectrum.real**2 + spectrum.imag**2) @ (self._filters / 2**_WEIGHT_BITS)
-        return np.log2(1 + energy / FLOOR)
+        spectrum = np.fft.rfft(frames * self.window)[..., :-1]
+        return np.log2(1 + (spectrum.real**2 + spectrum.imag**2) @ self.filters)
 
     def fixed(self, frames: np.ndarray) -> np.ndarray:
         """[..., frame] counts of 16-bit PCM to [..., bands] at OUTPUT_EXPONENT, bit for bit as the C gives them."""
         window = 2**15 + np.concatenate([self.cosines, self.cosines[-2:0:-1]])
         windowed = frames.astype(np.int64) * window >> 2
         re, im = self._split(*self._fft(windowed[..., 0::2], windowed[..., 1::2]))
-        return _log2((re * re + im * im) @ self._filters + 2**_FLOOR_BITS)
+        return _log2((re * re + im * im) @ self._triangles + 2**_FLOOR_BITS)
 
     def _half_turned(self, re: np.ndarray, im: np.ndarray, angle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(re + i im) exp(-2 pi i angle / frame) / 2."""
@@ -141,6 +149,14 @@ class LogMel:
         mirror_re, mirror_im = re[..., -bins], im[..., -bins]
         odd_re, odd_im = self._half_turned(im + mirror_im, mirror_re - re, bins)
         return (((re + mirror_re) >> 1) + odd_re) >> 5, (((im - mirror_im) >> 1) + odd_im) >> 5
+
+
+_remembered = lru_cache(maxsize=8, typed=True)(LogMel)
+
+
+def log_mel_of(node: Node) -> LogMel:
+    """The settings of a `log_mel` node. Their tables are worked out once, not at every step."""
+    return _remembered(node["rate"], node["frame"], node["hop"], node["bands"])
 
 
 def _log2(energy: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from edgernn.ir.graph import Array, Node
+from edgernn.ir.log_mel import log_mel_of
 
 Meaning = Callable[..., Array]
 
@@ -90,4 +91,5 @@ REAL: dict[str, Meaning] = {
     "reduce_max": lambda node, x: in_groups(x, node.size).max(axis=2),
     "softmax": _softmax,
     "rms_normalize": lambda node, x: x / np.sqrt(np.mean(x * x, axis=1, keepdims=True) + node["epsilon"]),
+    "log_mel": lambda node, frame: log_mel_of(node).real(frame).astype(frame.dtype),
 }

@@ -11,6 +11,7 @@ import numpy as np
 from edgernn.errors import EdgernnError
 from edgernn.ir.fixed import INTEGER
 from edgernn.ir.graph import EVERY_STEP, Array, Graph, Node
+from edgernn.ir.log_mel import log_mel_of
 from edgernn.ir.model import Model, Port
 from edgernn.ir.ops import ELEMENTWISE, FUNCTIONS, MOVES, REAL, SOURCES
 from edgernn.ir.schedule import Timeline
@@ -91,6 +92,7 @@ SHAPES: dict[str, Callable[..., Any]] = {
         x == node.size == (mask or x) and _whole(node["groups"], 1, x) and x % node["groups"] == 0
     ),
     "rms_normalize": lambda node, x: x == node.size,
+    "log_mel": lambda node, frame: (frame, node.size) == (log_mel_of(node).frame, node["bands"]),
 }
 
 
