@@ -1,0 +1,1 @@
+"""Running generated C on targets and on boards, and what it costs there."""

@@ -1,0 +1,141 @@
+"""Building C for any target and running it, with bytes in and bytes out (`harness/emulator/board.h`)."""
+
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import IO, Literal
+
+from edgernn.errors import EdgernnError
+from edgernn.files import FIRMWARE
+from edgernn.targets import Target, find_target, host_compiler
+
+EMULATOR_SOURCES = FIRMWARE / "harness" / "emulator"
+_FAULT_STATUS = 99  # as in semihosting.h
+_OPTIMIZE = ("-O2", "-ffunction-sections", "-fdata-sections")
+
+Compiler = Literal["gcc", "clang"]
+
+
+class ProgramFailed(EdgernnError):
+    """It faulted, ran out of time, or returned something other than zero from `main`."""
+
+
+@dataclass(frozen=True)
+class Program:
+    target: Target
+    path: Path
+
+    def command(self, *emulator_options: str) -> list[str]:
+        """On bare metal, it reads the file `input` and writes `output` in the working directory."""
+        if machine := self.target.machine:
+            isolated = ("-display", "none", "-monitor", "none", "-nic", "none", "-semihosting")
+            return [*self.target.emulator, "-M", machine.name, *isolated, *emulator_options, "-kernel", str(self.path)]
+        return [*self.target.emulator, *emulator_options, str(self.path)]
+
+    def run(self, data: bytes = b"", timeout: float = 60, emulator_options: Sequence[str] = ()) -> bytes:
+        """Give `data` to `board_read` and return all that went to `board_write`."""
+        with tempfile.TemporaryDirectory(dir=self.path.parent) as scratch:
+            source, sink = Path(scratch, "input"), Path(scratch, "output")
+            source.write_bytes(data)
+            with source.open("rb") as stdin, sink.open("wb") as stdout:
+                streams = (subprocess.DEVNULL,) * 2 if self.target.machine else (stdin, stdout)
+                self._wait_for(self.command(*emulator_options), scratch, *streams, timeout=timeout)
+            return sink.read_bytes()
+
+    def _wait_for(
+        self, command: list[str], folder: str, stdin: IO[bytes] | int, stdout: IO[bytes] | int, timeout: float
+    ) -> None:
+        where = f"the program for {self.target.name}"
+        try:
+            done = subprocess.run(
+                command, cwd=folder, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, timeout=timeout
+            )
+        except subprocess.TimeoutExpired:
+            raise ProgramFailed(f"{where} did not finish within {timeout:.0f} s") from None
+        if done.returncode < 0:
+            cause = f"was stopped by {signal.Signals(-done.returncode).name}"
+        elif done.returncode == _FAULT_STATUS and self.target.machine:
+            cause = "faulted: a bad or unaligned address, or an instruction that the core does not have"
+        else:
+            cause = f"ended with status {done.returncode}"
+        if done.returncode:
+            raise ProgramFailed(f"{where} {cause}\n{done.stderr.decode(errors='replace')[-4000:]}".strip())
+
+
+def run_tool(target: Target, *command: object) -> str:
+    """Run a compiler or one of its tools, and return what it printed."""
+    words = [str(word) for word in command]
+    try:
+        done = subprocess.run(words, input="", capture_output=True, text=True, errors="replace")
+    except FileNotFoundError:
+        raise EdgernnError(f"{words[0]} cannot be found. Install it and put it on the PATH.") from None
+    if not done.returncode:
+        return done.stdout
+    # Debian's cross compilers only recommend their C libraries.
+    lacks_libc = target.packages and re.search(r"\.specs|std\w+\.h: No such|string\.h: No such|crt1\.o", done.stderr)
+    advice = f"\nIts C library may be missing. On Debian or Ubuntu: {target.install_command}" if lacks_libc else ""
+    raise EdgernnError(f"{Path(words[0]).name} failed for {target.name}:\n{done.stderr[-6000:].strip()}{advice}")
+
+
+def _gcc(target: Target) -> list[str]:
+    return [*(host_compiler() if target.is_host else [target.prefix + "gcc"]), *target.flags, *target.libc]
+
+
+@cache
+def _clang(target: Target) -> tuple[str, ...]:
+    command = ["clang", *([f"--target={target.triple}"] if target.triple else []), *target.flags]
+    if target.machine:  # clang brings no C library for bare metal, so it borrows gcc's
+        headers = run_tool(target, *_gcc(target), "-M", "-include", "string.h", "-x", "c", "-").split()
+        command += ["-isystem", str(next(Path(name).parent for name in headers if name.endswith("/string.h")))]
+    return tuple(command)
+
+
+def compile_object(
+    target: str | Target, source: Path, output: Path, flags: Sequence[str] = (), compiler: Compiler = "gcc"
+) -> Path:
+    """Compile one file at -O2, or as `flags` say, for `build` to link."""
+    target = find_target(target)
+    target.require_tools()
+    command = _clang(target) if compiler == "clang" else _gcc(target)
+    run_tool(target, *command, *_OPTIMIZE, f"-I{EMULATOR_SOURCES}", *flags, "-c", source, "-o", output)
+    return output
+
+
+def _link_options(target: Target) -> list[object]:
+    if not (machine := target.machine):
+        return [EMULATOR_SOURCES / "hosted.c", *([] if target.is_host else ["-Wl,--gc-sections"])]
+    addresses = {
+        "code_origin": machine.code,
+        "constants_origin": machine.constants,
+        "ram_origin": machine.ram,
+        "stack_top": machine.ram + machine.ram_bytes,
+    }
+    symbols = [f"-Wl,--defsym={name}={address:#x}" for name, address in addresses.items()]
+    script = EMULATOR_SOURCES / "link.ld"
+    return [EMULATOR_SOURCES / machine.startup, "-nostartfiles", "-Wl,--gc-sections", *symbols, "-T", script]
+
+
+def build(
+    target: str | Target, sources: Sequence[Path], output: Path, flags: Sequence[str] = (), compiler: Compiler = "gcc"
+) -> Program:
+    """Build `sources`, C files or objects of which one has `int main(void)`, into the file `output`.
+
+    `flags` come last, so they can add include paths and warnings, or override -O2 and the core's options.
+    """
+    target, output = find_target(target), output.resolve()
+    target.require_tools()
+    objects = [
+        source
+        if source.suffix == ".o"
+        else compile_object(target, source, output.with_name(f"{output.name}.{index}.o"), flags, compiler)
+        for index, source in enumerate(sources)
+    ]
+    linker = _clang(target) if compiler == "clang" and target.is_host else _gcc(target)
+    runtimes = [flag for flag in flags if flag.startswith(("-fsanitize", "-l", "-Wl,"))]
+    run_tool(target, *linker, *_OPTIMIZE, *_link_options(target), *objects, *runtimes, "-o", output)
+    return Program(target, output)
