@@ -43,13 +43,10 @@ class Program:
             source, sink = Path(scratch, "input"), Path(scratch, "output")
             source.write_bytes(data)
             with source.open("rb") as stdin, sink.open("wb") as stdout:
-                streams = (subprocess.DEVNULL,) * 2 if self.target.machine else (stdin, stdout)
-                self._wait_for(self.command(*emulator_options), scratch, *streams, timeout=timeout)
+                self._wait_for(self.command(*emulator_options), scratch, stdin, stdout, timeout)
             return sink.read_bytes()
 
-    def _wait_for(
-        self, command: list[str], folder: str, stdin: IO[bytes] | int, stdout: IO[bytes] | int, timeout: float
-    ) -> None:
+    def _wait_for(self, command: list[str], folder: str, stdin: IO[bytes], stdout: IO[bytes], timeout: float) -> None:
         where = f"the program for {self.target.name}"
         try:
             done = subprocess.run(

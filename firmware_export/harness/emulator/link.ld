@@ -1,10 +1,13 @@
 /* The addresses come from targets.py. QEMU loads each section where it belongs, so reset copies nothing. */
 ENTRY(reset)
 SECTIONS {
-    .text code_origin : { KEEP(*(.entry)) *(.text .text.*) }
+    . = code_origin;
+    .text : { KEEP(*(.entry)) *(.text .text.*) }
     .ARM.exidx : { *(.ARM.exidx*) }
-    .rodata constants_origin : { *(.rodata .rodata.* .srodata .srodata.*) }
-    .data ram_origin : { *(.data .data.* .sdata .sdata.*) }
+    . = constants_origin;
+    .rodata : { *(.rodata .rodata.* .srodata .srodata.*) }
+    . = ram_origin;
+    .data : { *(.data .data.* .sdata .sdata.*) }
     .bss : ALIGN(4) {
         bss_start = .;
         *(.bss .bss.* .sbss .sbss.* COMMON)
