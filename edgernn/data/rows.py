@@ -1,0 +1,58 @@
+"""Samples from a table or a pipe, one for each line as it arrives, in constant memory."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from edgernn.card import Card
+from edgernn.data.layout import Layout, Row, open_table
+from edgernn.data.recordings import listing
+from edgernn.data.roles import Roles, infer_roles
+from edgernn.data.tables import missing_cell
+from edgernn.data.times import hold_last
+from edgernn.errors import EdgernnError
+
+
+def read_rows(source: str | Path, card: Card, width: int) -> Iterator[np.ndarray]:
+    """Yield float32 vectors of `width` from a file, or from standard input for `-`."""
+    for block in read_row_blocks(source, card, width, 1):
+        yield block[0]
+
+
+def read_row_blocks(source: str | Path, card: Card, width: int, most: int) -> Iterator[np.ndarray]:
+    """Yield [rows, width], waiting for `most` rows at a time: many for speed, or one for a live sensor.
+
+    As in training, a missing cell repeats the last value of its column, or at first takes its mean in training.
+    """
+    with open_table(source) as (layout, rows):
+        first = list(islice(rows, most))
+        roles = Roles.from_card(card) or roles_for_width(layout, first, width)
+        layout = roles.name_columns(layout)
+        columns = [layout.column(name) for name in roles.features]
+        last = np.array(card.table["fill"] if card.table else [np.nan] * width, np.float32)
+        for chunk in chain([first] if first else [], iter(lambda: list(islice(rows, most)), [])):
+            block = layout.numbers(chunk, columns).astype(np.float32)
+            if np.isnan(block).any():
+                if card.table is None:
+                    row, column = np.argwhere(np.isnan(block))[0]
+                    raise missing_cell(layout, chunk[row][0], columns[column])
+                block = hold_last(np.vstack([last, block]))[1:]
+            last = block[-1].copy()
+            yield block
+
+
+def roles_for_width(layout: Layout, rows: list[Row], width: int) -> Roles:
+    """The columns for a model that knows no names: all of them, or those that are measurements."""
+    if not rows:
+        raise EdgernnError(f"{layout.source} has no rows of data.")
+    if len(layout.names) == width and not layout.has_header:
+        return Roles(layout.names, columns=layout.names, has_header=False)
+    roles = infer_roles(layout, rows, Roles(), None)
+    if len(roles.features) != width:
+        raise EdgernnError(
+            f"{layout.source} has {len(roles.features)} columns of measurements ({listing(roles.features)}), "
+            f"but the model takes {width}. Give a table with just the model's inputs, in its order."
+        )
+    return roles

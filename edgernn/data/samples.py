@@ -1,0 +1,185 @@
+"""Sequences for a given model, from anything that `train` takes: what `export` calibrates on and `verify` checks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgernn.data import examples
+from edgernn.data.arrays import LENGTHS, Arrays, holds_arrays, read_dataset, read_labels
+from edgernn.data.layout import open_table
+from edgernn.data.recordings import Dataset, Recording, fill_leading, listing
+from edgernn.data.roles import Roles
+from edgernn.data.rows import roles_for_width
+from edgernn.data.sources import Side, array_name, table_files
+from edgernn.data.tables import read_tables
+from edgernn.errors import EdgernnError
+from edgernn.ir.model import Model, Port
+
+CALIBRATION_MARK = "made_by_edgernn"
+
+
+@dataclass
+class Samples:
+    """By input, one array for each sequence: [steps, size], or [size] without time. Tokens are int64."""
+
+    inputs: dict[str, list[np.ndarray]]
+    targets: list[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(next(iter(self.inputs.values())))
+
+
+def read_samples(source: Any, model: Model, part: Side) -> Samples:
+    """`part` chooses where the source has both, as a .npz file may. Long recordings are cut to the model's window."""
+    if holds_arrays(source):
+        return _from_arrays(Arrays(source), model, part)
+    return _from_tables(Path(source), model, part)
+
+
+def save_samples(path: Path, inputs: Mapping[str, Sequence[np.ndarray]]) -> None:
+    """Write a calibration sample. Sequences of different lengths go end to end, with their lengths beside them."""
+    arrays: dict[str, Any] = {CALIBRATION_MARK: np.array(True)}
+    for name, sequences in inputs.items():
+        if len({len(one) for one in sequences}) == 1:
+            arrays[name] = np.array(sequences)
+        else:
+            arrays[name] = np.concatenate(sequences)
+            arrays[name + LENGTHS] = np.array([len(one) for one in sequences])
+    np.savez_compressed(path, **arrays)
+
+
+def _from_arrays(arrays: Arrays, model: Model, part: Side) -> Samples:
+    ports = model.inputs
+    if len(ports) > 1:
+        names = [arrays.first_of(port.name, f"{port.name}_{part}") for port in ports]
+        inputs = {port.name: _sequences(arrays, name, port) for port, name in zip(ports, names, strict=True)}
+        if len({len(sequences) for sequences in inputs.values()}) > 1:
+            counts = listing([f"{name} {len(sequences):,}" for name, sequences in inputs.items()])
+            raise EdgernnError(f"{arrays.source}: each input needs the same number of sequences, but has {counts}.")
+        return Samples(inputs)
+    (port,) = ports
+    name = port.name if port.name in arrays else next(iter(arrays)) if len(arrays) == 1 else array_name(arrays, part)
+    sequences = _sequences(arrays, name, port)
+    targets = _targets(arrays, name, sequences, model)
+    if not port.timeline or not model.window or max(map(len, sequences)) <= model.window or not _is_cut(model):
+        return _checked(sequences, targets, model, arrays.source)
+    if model.card.task == "forecast" and targets is None and model.card.table is None:
+        dataset = read_dataset(arrays, name, "forecast")
+        return _cut(dataset.recordings, model, dataset.source)
+    each_step = targets and all(np.shape(y)[:1] == (len(x),) for x, y in zip(sequences, targets, strict=True))
+    if model.card.task == "forecast" or not targets or not (each_step or np.ndim(targets[0]) == 0):
+        return _cut([Recording(x) for x in sequences], model, arrays.source)
+    return _cut([Recording(x, y) for x, y in zip(sequences, targets, strict=True)], model, arrays.source)
+
+
+def _sequences(arrays: Arrays, name: str, port: Port) -> list[np.ndarray]:
+    value = arrays.numbers(name)
+    step = port.shape or (port.size,)
+    if isinstance(value, np.ndarray) and port.timeline:
+        is_one = value.ndim == 1 or (value.ndim == len(step) + 1 and _time_first(value, port).shape[1:] == step)
+        value = value[None] if is_one else value
+    elif isinstance(value, np.ndarray) and value.shape == step != (1,):
+        value = value[None]
+    sequences = []
+    for one in value:
+        steps = _time_first(one, port) if port.timeline else one[None]
+        if steps[0].size != port.size or (port.timeline and steps.ndim == 1 and port.size != 1):
+            shape = value.shape if isinstance(value, np.ndarray) else one.shape
+            wanted = f"[sequences, {'steps, ' if port.timeline else ''}{port.size}]"
+            raise EdgernnError(
+                f"{arrays.source}: {name} has the shape {shape}, which is the wrong width: "
+                f"the model's input {port.name!r} takes {port.size} features, as {wanted}."
+            )
+        sequences.append(_typed(steps.reshape((-1, port.size) if port.timeline else port.size), port, arrays.source))
+    return sequences
+
+
+def _time_first(sequence: np.ndarray, port: Port) -> np.ndarray:
+    return np.moveaxis(sequence, port.time_axis, 0) if 0 < port.time_axis < sequence.ndim else sequence
+
+
+def _typed(values: np.ndarray, port: Port, source: str) -> np.ndarray:
+    if port.kind != "token":
+        return values.astype(np.float32, copy=False)
+    wrong = (values != np.round(values)) | (values < 0) | (values >= (port.vocabulary or np.inf))
+    if wrong.any():
+        raise EdgernnError(
+            f"{source} holds {values[wrong][0]:g}, which is outside the vocabulary: "
+            f"the model's input {port.name!r} takes whole numbers from 0 and below {port.vocabulary}."
+        )
+    return values.astype(np.int64)
+
+
+def _targets(arrays: Arrays, name: str, sequences: list[np.ndarray], model: Model) -> list[Any] | None:
+    """Beside a plain `x`, a `y` of fractions is taken to be some model's output, not the truth."""
+    key = "target" if "target" in arrays else "y" + name.removeprefix("x")
+    if key not in arrays or key == name:
+        return None
+    y, card = arrays[key], model.card
+    if key == "y" and card.task != "forecast" and np.asarray(y[0]).dtype.kind == "f" and np.any(y[0] % 1):
+        return None
+    if len(sequences) == 1 and np.shape(y)[:1] == (len(sequences[0]),) != (1,):
+        y = [y]
+    if np.ndim(y[0] if isinstance(y, list | tuple) else y) == 0 and not isinstance(y, list | tuple):
+        return None
+    if len(y) != len(sequences):
+        raise EdgernnError(f"{arrays.source}: {name} has {len(sequences):,} sequences, but {key} has {len(y):,}.")
+    if not card.labels:
+        return [np.asarray(one) for one in y] if np.asarray(y[0]).dtype.kind in "biuf" else None
+    classes, labels = read_labels(arrays, key, y, [len(one) for one in sequences] if card.task == "tag" else None)
+    recordings = [Recording(x, label) for x, label in zip(sequences, labels, strict=True)]
+    return [one.y for one in Dataset(arrays.source, recordings, classes).relabel(card.labels).recordings]
+
+
+def _from_tables(source: Path, model: Model, part: Side) -> Samples:
+    card, port = model.card, model.inputs[0]
+    if len(model.inputs) > 1 or not port.timeline:
+        names = listing([port.name for port in model.inputs])
+        raise EdgernnError(f"{source} is a table, but this model needs a .npz file with the arrays {names}.")
+    files = table_files(source, part)
+    if (roles := Roles.from_card(card)) is None:
+        with open_table(next(iter(files))) as (layout, rows):
+            roles = roles_for_width(layout, list(islice(rows, 1000)), port.size)
+    labelled = bool(card.labels) and not roles.targets and all(files.values())
+    dataset = read_tables(source, files if labelled else dict.fromkeys(files), roles, card.task, bool(card.table))
+    if card.table:
+        fill_leading(dataset.recordings, card.table["fill"])
+    recordings = dataset.relabel(card.labels).recordings if card.labels else dataset.recordings
+    has_truth = (card.labels or card.task == "forecast") and all(one.y is not None and one.y.size for one in recordings)
+    typed = [Recording(_typed(one.x, port, str(source)), one.y if has_truth else None) for one in recordings]
+    return _cut(typed, model, str(source))
+
+
+def _is_cut(model: Model) -> bool:
+    """A clip or a sentence is one example, however long it is."""
+    return not (model.card.audio or model.card.text)
+
+
+def _cut(recordings: list[Recording], model: Model, source: str) -> Samples:
+    card, window = model.card, model.window
+    longest = max(len(one.x) for one in recordings)
+    if card.task == "forecast" and window and card.horizon and recordings[0].y is not None:
+        cut = examples.futures(recordings, window, card.horizon)
+        if cut.inputs:
+            return _checked(cut.inputs, list(cut.targets), model, source)
+        recordings = [Recording(one.x) for one in recordings]
+    if card.task == "classify":
+        recordings = examples.labelled_stretches(recordings)
+    if window:
+        whole_clips = model.steps is None and (card.task == "tag" or longest <= window or bool(card.task))
+        recordings = examples.windows(recordings, window, window, keep_short=whole_clips)
+    if not recordings:
+        raise EdgernnError(f"{source} has no stretch of {window} steps, which is the model's window.")
+    cut = examples.whole(recordings)
+    return _checked(cut.inputs, list(cut.targets) or None, model, source)
+
+
+def _checked(sequences: list[np.ndarray], targets: list[Any] | None, model: Model, source: str) -> Samples:
+    port = model.inputs[0]
+    if port.timeline and (shortest := min(map(len, sequences))) < (fewest := model.fewest_steps[port.timeline.axis]):
+        raise EdgernnError(f"{source} has a sequence of {shortest} steps, but the model needs at least {fewest}.")
+    return Samples({port.name: sequences}, targets)

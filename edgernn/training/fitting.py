@@ -1,0 +1,173 @@
+"""The one training loop. It reads no file and writes none, so a search can call it for many designs."""
+
+from __future__ import annotations
+
+import math
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from edgernn.console import say
+from edgernn.errors import EdgernnError
+from edgernn.training.framework import keras, tf
+from edgernn.training.network import recurrent_layers
+from edgernn.training.options import Design
+from edgernn.training.progress import progress_bar
+from edgernn.training.pruning import Pruner
+from edgernn.training.task import Part, Task
+
+WARM_UP = 0.05  # of all updates
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    loss: float
+    validation_loss: float
+
+
+@dataclass
+class Fitted:
+    model: keras.Model
+    history: list[Epoch] = field(default_factory=list)
+    best: Epoch | None = None  # whose weights the model has; None if training stopped within the first epoch
+    interrupted: bool = False
+
+
+def fit(task: Task, design: Design, on_epoch: Callable[[Epoch], None] | None = None, quiet: bool = False) -> Fitted:
+    """Train, and return the weights with the best validation loss. `on_epoch` may raise to abandon the run."""
+    if design.bidirectional and task.causal_because:
+        raise EdgernnError(f"--bidirectional is refused: {task.causal_because}")
+    if design.learned_state and task.carries_state:
+        raise EdgernnError("--learned-state is refused: this model learns on an endless stream, which has no start.")
+    keras.utils.set_random_seed(design.seed)
+    tf.config.experimental.enable_op_determinism()
+    trainer = _Trainer(task, design)
+    fitted = Fitted(task.build(design, training=False))
+    with _catching_interrupt() as stop, progress_bar(trainer.updates, quiet) as progress:
+        for number in range(1, design.epochs + 1):
+            loss = trainer.train_epoch(number, stop, progress.advance)
+            if stop.is_set():
+                break
+            epoch = Epoch(number, loss, trainer.validate())
+            if not math.isfinite(epoch.loss + epoch.validation_loss):
+                if fitted.best is None:
+                    raise EdgernnError("training diverged: the loss is not finite. Lower --learning-rate.")
+                say("The loss is no longer finite, so training stops here. A lower --learning-rate may do better.")
+                break
+            fitted.history.append(epoch)
+            progress.describe(
+                f"epoch {number}/{design.epochs}  loss {loss:.4f}  validation {epoch.validation_loss:.4f}"
+            )
+            if trainer.pruner.finished and (fitted.best is None or epoch.validation_loss < fitted.best.validation_loss):
+                fitted.best = epoch
+                fitted.model.set_weights(trainer.twin.get_weights())
+            if on_epoch:
+                on_epoch(epoch)
+            if fitted.best and _overfits(epoch, fitted.best, design.epochs):
+                break
+    fitted.interrupted = stop.is_set()
+    if fitted.best is None:
+        fitted.model.set_weights(trainer.twin.get_weights())
+    return fitted
+
+
+def _overfits(epoch: Epoch, best: Epoch, epochs: int) -> bool:
+    """A long wait alone is no reason to stop: a long memory is often found after a plateau in both losses."""
+    waited = epoch.number - best.number >= max(8, epochs // 2)
+    return waited and epoch.loss < 0.9 * best.loss and epoch.validation_loss > 1.05 * best.validation_loss
+
+
+class _Trainer:
+    def __init__(self, task: Task, design: Design) -> None:
+        self.task, self.design = task, design
+        self.twin = task.build(design, training=True)
+        self.loss = keras.losses.get(task.loss)
+        weights = []
+        for batch in task.batches("train", design, np.random.default_rng(design.seed)):
+            weights.append(float(batch[2].sum()))
+        self.signature = tf.nest.map_structure(lambda array: tf.TensorSpec([None] * array.ndim, array.dtype), batch)
+        self.batch_weight = float(np.mean(weights))
+        self.updates, self.done = len(weights) * design.epochs, 0
+        self.optimizer = self._optimizer()
+        self.pruner = Pruner(self.twin, design.sparsity, self.updates)
+        # XLA halves the time of a small recurrent network on a CPU; on a GPU it would shut out cuDNN.
+        options = {"jit_compile": not tf.config.list_physical_devices("GPU"), "autograph": False}
+        self.update = tf.function(self._update, **options)
+        self.measure = tf.function(lambda batch: self._total_loss(batch, training=False), **options)
+
+    def train_epoch(self, number: int, stop: threading.Event, advance: Callable[[], None]) -> float:
+        total = weight = 0.0
+        for batch in self._stream("train", number):
+            if stop.is_set():
+                break
+            self.pruner.before_update(self.done)
+            total += float(self.update(batch))
+            weight += float(batch[2].numpy().sum())
+            self.done += 1
+            advance()
+        return total / max(weight, 1e-9)
+
+    def validate(self) -> float:
+        sums = np.array([(self.measure(batch), batch[2].numpy().sum()) for batch in self._stream("validation", 0)])
+        return float(sums[:, 0].sum() / max(sums[:, 1].sum(), 1e-9))
+
+    def _optimizer(self) -> keras.Optimizer:
+        warm = int(WARM_UP * self.updates)
+        peak = self.design.learning_rate
+        rate = keras.optimizers.schedules.CosineDecay(
+            peak / 10, self.updates - warm, alpha=0.01, warmup_target=peak, warmup_steps=max(warm, 1)
+        )
+        optimizer = keras.optimizers.AdamW(rate, self.design.weight_decay, global_clipnorm=self.design.clip_norm)
+        optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+        optimizer.build(self.twin.trainable_variables)
+        return optimizer
+
+    def _stream(self, part: Part, epoch: int) -> Iterator[Any]:
+        """Batches are made while the last one trains, and only a few exist at a time."""
+        if self.task.carries_state:
+            for layer in recurrent_layers(self.twin):
+                layer.reset_state()
+        rng = np.random.default_rng([self.design.seed, epoch])
+        batches = tf.data.Dataset.from_generator(
+            lambda: self.task.batches(part, self.design, rng), output_signature=self.signature
+        )
+        return iter(batches.prefetch(2))
+
+    def _total_loss(self, batch: Any, training: bool) -> Any:
+        x, y, weight = batch
+        return tf.reduce_sum(self.loss(y, self.twin(x, training=training)) * tf.cast(weight, tf.float32))
+
+    def _update(self, batch: Any) -> Any:
+        with tf.GradientTape() as tape:
+            total = self._total_loss(batch, training=True)
+            objective = total / self.batch_weight + sum(self.twin.losses)
+        variables = self.twin.trainable_variables
+        self.optimizer.apply(tape.gradient(objective, variables), variables)
+        self.pruner.apply_masks()
+        return total
+
+
+@contextmanager
+def _catching_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C sets the event, so that training ends between two updates. A second one acts as usual."""
+    stop = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield stop
+        return
+    usual = signal.getsignal(signal.SIGINT)
+
+    def request_stop(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, request_stop)
+    try:
+        yield stop
+    finally:
+        signal.signal(signal.SIGINT, usual)

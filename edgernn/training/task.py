@@ -1,0 +1,58 @@
+"""What a task gives to the common loop: its data in batches, its model, and its score."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from edgernn.card import Card
+from edgernn.training.framework import keras
+from edgernn.training.options import Design
+
+Part = Literal["train", "validation", "test"]
+
+# Inputs (an array, or a tuple or dict of them), targets, and the weight of each target in the loss.
+Batch = tuple[Any, np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, float]  # the first is the one that matters most
+    baseline: dict[str, float]  # the same metrics, for a naive method
+    baseline_name: str
+    figures: dict[str, Any] = field(default_factory=dict)  # by title, a function that draws on a matplotlib Figure
+
+
+class Task(ABC):
+    """Data that has been read and split. Making one needs no TensorFlow, and any number of designs can be fitted."""
+
+    card: Card
+    defaults: Design
+    loss: Any = "sparse_categorical_crossentropy"
+    # The batches are consecutive pieces of `batch_size` streams, and the state is carried from each to the next.
+    carries_state = False
+    # Why a bidirectional model would be wrong here, if it would.
+    causal_because: str | None = None
+
+    @abstractmethod
+    def build(self, design: Design, training: bool) -> keras.Model:
+        """The model that is saved, or with `training` its twin, which may mask padding or keep state.
+
+        The two have the same weights in the same order.
+        """
+
+    @abstractmethod
+    def batches(self, part: Part, design: Design, rng: np.random.Generator) -> Iterator[Batch]:
+        """One pass over a part, for the twin. Each distinct shape costs a compilation, so there should be few."""
+
+    @abstractmethod
+    def evaluate(self, model: keras.Model, part: Part) -> Evaluation:
+        """Score the model that is saved."""
+
+    @abstractmethod
+    def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
+        """Training sequences for `export`, by the name of the model's input."""
