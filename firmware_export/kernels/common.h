@@ -1,0 +1,139 @@
+/* What every instruction set shares: compiler attributes, reading constants, and rounding.
+ *
+ * All of it assumes a little-endian core whose >> keeps the sign. An int may have only 16 bits.
+ */
+#ifndef ERNN_COMMON_H
+#define ERNN_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "The weights are stored for a little-endian core."
+#endif
+
+#define ERNN_PRAGMA(text) _Pragma(#text)
+
+/* Kernels are fast because their sizes and shifts are constants wherever they are inlined. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define ERNN_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(__GNUC__)
+#define ERNN_INLINE static inline __attribute__((unused))
+#else
+#define ERNN_INLINE static inline
+#endif
+
+/* For what is too large to repeat at every use. */
+#ifdef __GNUC__
+#define ERNN_SHARED static __attribute__((noinline, unused))
+#else
+#define ERNN_SHARED static
+#endif
+
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define ERNN_UNROLL(times) ERNN_PRAGMA(clang loop unroll_count(times))
+#elif defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#define ERNN_UNROLL(times) ERNN_PRAGMA(GCC unroll times)
+#else
+#define ERNN_UNROLL(times)
+#endif
+
+#ifdef __GNUC__
+#define ERNN_ALIGNED_TO(bytes) __attribute__((aligned(bytes)))
+#else
+#define ERNN_ALIGNED_TO(bytes)
+#endif
+#define ERNN_ALIGNED ERNN_ALIGNED_TO(ERNN_ALIGNMENT)
+
+#define ERNN_ROUND_UP(count, multiple) (((count) + (multiple) - 1) / (multiple) * (multiple))
+/* The room that one part of a matrix product's operands takes, at either precision. */
+#define ERNN_COLUMNS_8(size) ERNN_ROUND_UP(size, ERNN_TILE_COLUMNS_8)
+#define ERNN_COLUMNS_16(size) ERNN_ROUND_UP(size, ERNN_TILE_COLUMNS_16)
+/* The room for the results of `gates` products over one block of `units`. */
+#define ERNN_BLOCK_ROWS(gates, units) \
+    ERNN_ROUND_UP((gates) * ((units) < ERNN_BLOCK ? (units) : ERNN_BLOCK), ERNN_TILE_ROWS)
+
+/* How many of `size` elements lie in the run of `step` that starts `at`: a constant wherever it can be. */
+ERNN_INLINE size_t ernn_span(size_t size, size_t at, size_t step)
+{
+    if (size <= step) {
+        return size;
+    }
+    return size % step == 0 || size - at >= step ? step : size - at;
+}
+
+/* An AVR reads flash with its own instructions, so every constant array is read through these. */
+#ifdef __AVR__
+#include <avr/pgmspace.h>
+#define ERNN_FLASH PROGMEM
+#define ernn_read8(address) ((int8_t)pgm_read_byte(address))
+#define ernn_read16(address) ((int16_t)pgm_read_word(address))
+#define ernn_read32(address) ((uint32_t)pgm_read_dword(address))
+#define ernn_read_float(address) pgm_read_float(address)
+#define ernn_copy_flash(to, from, bytes) memcpy_P(to, from, bytes)
+#else
+#define ERNN_FLASH
+#define ernn_read8(address) (*(const int8_t *)(address))
+#define ernn_read16(address) (*(address))
+#define ernn_read32(address) (*(address))
+#define ernn_read_float(address) (*(address))
+#define ernn_copy_flash(to, from, bytes) memcpy(to, from, bytes)
+#endif
+
+ERNN_INLINE int32_t ernn_saturate(int32_t x, int bits)
+{
+    const int32_t highest = (INT32_C(1) << (bits - 1)) - 1;
+#if defined(__ARM_FEATURE_SAT) && defined(__GNUC__) && !defined(__aarch64__)
+    /* The instruction's width must be a literal, even when nothing is inlined. */
+    switch (bits) {
+    case 8: return (int32_t)__builtin_arm_ssat(x, 8);
+    case 15: return (int32_t)__builtin_arm_ssat(x, 15);
+    case 16: return (int32_t)__builtin_arm_ssat(x, 16);
+    default: break;
+    }
+#endif
+#if defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__) || defined(__riscv)
+    /* One test and no constants on the usual path. */
+    const int32_t kept = bits == 16 ? (int16_t)x : bits == 8 ? (int8_t)x : (int32_t)((uint32_t)x << (32 - bits)) >> (32 - bits);
+    return kept == x ? x : (x >> 31) ^ highest;
+#else
+    return x > highest ? highest : x < -highest - 1 ? -highest - 1 : x;
+#endif
+}
+
+/* x / 2^bits, with a half rounded upwards. */
+ERNN_INLINE int32_t ernn_round_shift(int32_t x, int bits)
+{
+    return (x + ((INT32_C(1) << bits) >> 1)) >> bits;
+}
+
+/* x / 2^bits rounded down, or a product that is known to fit if `bits` is negative. */
+ERNN_INLINE int32_t ernn_floor_shift(int32_t x, int bits)
+{
+    return bits >= 0 ? x >> bits : x * (INT32_C(1) << -bits);
+}
+
+/* One value as an operand of a matrix product. */
+ERNN_INLINE int32_t ernn_narrow_one(int32_t x, int32_t multiplier, int shift, int bits)
+{
+    return ernn_saturate(ernn_round_shift(x * multiplier, shift), bits);
+}
+
+/* One row's result from its sum: (sum * multiplier) >> 16 >> shift, with no 64-bit product. */
+ERNN_INLINE int16_t ernn_rescale(int32_t sum, int32_t multiplier, int shift)
+{
+    const int32_t scaled = (sum >> 16) * multiplier + (((sum & 0xFFFF) * multiplier) >> 16);
+    return (int16_t)ernn_saturate(ernn_floor_shift(scaled, shift), 16);
+}
+
+/* A table has a function's value at every 256th input from -32768 to 32768, and is straight between them. */
+ERNN_INLINE int32_t ernn_interpolate(const int16_t *table, int32_t x)
+{
+    const int16_t *knot = table + 128 + (int8_t)(x >> 8);
+    const int32_t below = ernn_read16(knot);
+    return below + (((ernn_read16(knot + 1) - below) * (x & 255)) >> 8);
+}
+
+#endif

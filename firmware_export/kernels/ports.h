@@ -1,0 +1,29 @@
+/* Between the model's integers and real numbers. The volatile products keep a compiler from fusing a multiply with
+ * an add, so that every core gives the same bits. */
+#ifndef ERNN_PORTS_H
+#define ERNN_PORTS_H
+
+#include "common.h"
+
+/* Round half away from zero and saturate. NaN gives zero, and is found by its bits so that -ffast-math keeps it. */
+ERNN_INLINE int16_t ernn_from_real(float real, float offset, float gain)
+{
+    volatile float product = (real - offset) * gain;
+    const float scaled = product;
+    uint32_t bits;
+    memcpy(&bits, &scaled, sizeof bits);
+    const uint32_t magnitude = bits & UINT32_C(0x7FFFFFFF), infinity = UINT32_C(0x7F800000);
+    const uint32_t limit = UINT32_C(0x47000000); /* 32768.0f */
+    if (magnitude >= limit) {
+        return (int16_t)(magnitude > infinity ? 0 : bits >> 31 ? INT16_MIN : INT16_MAX);
+    }
+    return (int16_t)ernn_saturate((int32_t)(scaled + (bits >> 31 ? -0.5f : 0.5f)), 16);
+}
+
+ERNN_INLINE float ernn_to_real(int16_t integer, float scale, float offset)
+{
+    volatile float product = (float)integer * scale;
+    return product + offset;
+}
+
+#endif

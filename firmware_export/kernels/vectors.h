@@ -1,0 +1,169 @@
+/* The operators that are not worth a version for each instruction set. Results never overlap operands. */
+#ifndef ERNN_VECTORS_H
+#define ERNN_VECTORS_H
+
+#include "common.h"
+#include "tables.h"
+
+ERNN_INLINE int16_t ernn_round_wide(int64_t x, int shift)
+{
+    const int64_t rounded = (x + ((INT64_C(1) << shift) >> 1)) >> shift;
+    return (int16_t)(rounded > INT16_MAX ? INT16_MAX : rounded < INT16_MIN ? INT16_MIN : rounded);
+}
+
+ERNN_SHARED uint32_t ernn_floor_sqrt(uint32_t x)
+{
+    uint32_t root = 0;
+    for (uint32_t bit = UINT32_C(1) << 30; bit; bit >>= 2) {
+        const uint32_t trial = root + bit;
+        root >>= 1;
+        if (x >= trial) {
+            x -= trial;
+            root += bit;
+        }
+    }
+    return root;
+}
+
+/* A token outside the table takes the nearest row. */
+ERNN_INLINE size_t ernn_table_row(int32_t token, int32_t rows)
+{
+    return (size_t)(token < 0 ? 0 : token < rows ? token : rows - 1);
+}
+
+ERNN_INLINE void ernn_lookup(int16_t *y, size_t size, const int16_t *table, int32_t rows, int32_t token)
+{
+    ernn_copy_flash(y, table + ernn_table_row(token, rows) * size, size * sizeof *y);
+}
+
+/* The table holds bytes, with a multiplier for each row. */
+ERNN_INLINE void ernn_scaled_lookup(int16_t *y, size_t size, const uint32_t *table, const int16_t *multipliers,
+                                    int32_t rows, int32_t token)
+{
+    const size_t row = ernn_table_row(token, rows);
+    const int32_t multiplier = ernn_read16(multipliers + row);
+    for (size_t i = 0; i < size; i++) {
+        y[i] = (int16_t)ernn_round_shift(ernn_read8((const int8_t *)table + row * size + i) * multiplier, 7);
+    }
+}
+
+/* In the elementwise operators, a stride of 0 repeats one value. A divisor of zero counts as one. */
+ERNN_INLINE void ernn_div(int16_t *y, size_t size, const int16_t *a, size_t a_stride, const int16_t *b, size_t b_stride,
+                          int shift)
+{
+    for (size_t i = 0; i < size; i++, a += a_stride, b += b_stride) {
+        y[i] = (int16_t)ernn_saturate(ernn_floor_shift(*a, -shift) / (*b ? *b : 1), 16);
+    }
+}
+
+ERNN_INLINE void ernn_hypot(int16_t *y, size_t size, const int16_t *a, size_t a_stride, const int16_t *b,
+                            size_t b_stride)
+{
+    for (size_t i = 0; i < size; i++, a += a_stride, b += b_stride) {
+        const uint32_t squares = (uint32_t)((int32_t)*a * *a) + (uint32_t)((int32_t)*b * *b);
+        y[i] = (int16_t)ernn_saturate((int32_t)ernn_floor_sqrt(squares), 16);
+    }
+}
+
+ERNN_INLINE void ernn_function(int16_t *y, size_t size, const int16_t *x, const int16_t *table)
+{
+    for (size_t i = 0; i < size; i++) {
+        y[i] = (int16_t)ernn_interpolate(table, x[i]);
+    }
+}
+
+/* A product of two activations. The strides say whether the matrix is transposed. */
+ERNN_INLINE void ernn_matvec(int16_t *y, size_t rows, const int16_t *matrix, size_t row_stride, size_t column_stride,
+                             const int16_t *x, size_t columns, int shift)
+{
+    for (size_t row = 0; row < rows; row++) {
+        int64_t sum = 0;
+        for (size_t column = 0; column < columns; column++) {
+            sum += (int32_t)matrix[row * row_stride + column * column_stride] * x[column];
+        }
+        y[row] = ernn_round_wide(sum, shift);
+    }
+}
+
+ERNN_INLINE void ernn_reduce_sum(int16_t *y, size_t groups, const int16_t *x, size_t length, int32_t multiplier,
+                                 int shift)
+{
+    for (size_t group = 0; group < groups; group++) {
+        int64_t sum = 0;
+        for (size_t i = 0; i < length; i++) {
+            sum += *x++;
+        }
+        y[group] = ernn_round_wide(sum * multiplier, shift);
+    }
+}
+
+ERNN_INLINE void ernn_reduce_max(int16_t *y, size_t groups, const int16_t *x, size_t length)
+{
+    for (size_t group = 0; group < groups; group++) {
+        int16_t peak = INT16_MIN;
+        for (size_t i = 0; i < length; i++, x++) {
+            peak = *x > peak ? *x : peak;
+        }
+        y[group] = peak;
+    }
+}
+
+ERNN_INLINE void ernn_softmax_group(int16_t *y, const int16_t *x, const int16_t *mask, size_t length, int shift)
+{
+    int32_t peak = INT16_MIN;
+    uint32_t total = 0;
+    int excess = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (x[i] > peak && (!mask || mask[i])) {
+            peak = x[i];
+        }
+    }
+    for (size_t i = 0; i < length; i++) {
+        y[i] = 0;
+        if (!mask || mask[i]) {
+            const int32_t below_peak = (peak - x[i]) << shift;
+            y[i] = (int16_t)ernn_interpolate(ernn_exp_table, below_peak > 0xFFFF ? INT16_MAX : below_peak + INT16_MIN);
+            total += (uint32_t)y[i];
+        }
+    }
+    for (total = total < INT16_MAX ? INT16_MAX : total; total > 0xFFFF; total >>= 1) {
+        excess++;
+    }
+    const uint32_t reciprocal = UINT32_C(0x7FFFFFFF) / total, half = UINT32_C(0x8000) << excess;
+    for (size_t i = 0; i < length; i++) {
+        y[i] = (int16_t)ernn_saturate((int32_t)(((uint32_t)y[i] * reciprocal + half) >> (16 + excess)), 16);
+    }
+}
+
+/* `mask` may be NULL. `shift` brings the input to 12 bits of fraction. */
+ERNN_INLINE void ernn_softmax(int16_t *y, size_t groups, const int16_t *x, const int16_t *mask, size_t length,
+                              int shift)
+{
+    for (size_t at = 0; at < groups * length; at += length) {
+        ernn_softmax_group(y + at, x + at, mask ? mask + at : NULL, length, shift);
+    }
+}
+
+/* `epsilon` is at least 1. */
+ERNN_INLINE void ernn_rms_normalize(int16_t *y, size_t size, const int16_t *x, int32_t gain, uint64_t epsilon)
+{
+    uint64_t squares = epsilon;
+    int shift = 14;
+    for (size_t i = 0; i < size; i++) {
+        squares += (uint32_t)((int32_t)x[i] * x[i]);
+    }
+    /* Bring the root into [2^14, 2^15). */
+    for (; squares >> 30; squares >>= 2) {
+        shift++;
+    }
+    uint32_t scaled = (uint32_t)squares;
+    for (; !(scaled >> 28); scaled <<= 2) {
+        shift--;
+    }
+    const int32_t factor = (gain << 14) / (int32_t)ernn_floor_sqrt(scaled);
+    for (size_t i = 0; i < size; i++) {
+        y[i] = (int16_t)ernn_saturate(ernn_round_shift(x[i] * factor, shift), 16);
+    }
+}
+
+#endif
