@@ -4,7 +4,9 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -37,31 +39,47 @@ class Program:
             return [*self.target.emulator, "-M", machine.name, *isolated, *emulator_options, "-kernel", str(self.path)]
         return [*self.target.emulator, *emulator_options, str(self.path)]
 
-    def run(self, data: bytes = b"", timeout: float = 60, emulator_options: Sequence[str] = ()) -> bytes:
-        """Give `data` to `board_read` and return all that went to `board_write`."""
+    def run(
+        self,
+        data: bytes = b"",
+        timeout: float = 60,
+        emulator_options: Sequence[str] = (),
+        read_log: Callable[[IO[bytes]], bytes] = lambda log: log.read(),
+    ) -> bytes:
+        """Give `data` to `board_read` and return all that went to `board_write`.
+
+        `read_log` takes standard error as it comes, and returns the part that is worth showing after a failure.
+        """
         with tempfile.TemporaryDirectory(dir=self.path.parent) as scratch:
             source, sink = Path(scratch, "input"), Path(scratch, "output")
             source.write_bytes(data)
-            with source.open("rb") as stdin, sink.open("wb") as stdout:
-                self._wait_for(self.command(*emulator_options), scratch, stdin, stdout, timeout)
+            command, started = self.command(*emulator_options), time.monotonic()
+            with (
+                source.open("rb") as stdin,
+                sink.open("wb") as stdout,
+                subprocess.Popen(command, cwd=scratch, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE) as process,
+            ):
+                assert process.stderr
+                watchdog = threading.Timer(timeout, process.kill)
+                watchdog.start()
+                try:
+                    log, status = read_log(process.stderr), process.wait()
+                finally:
+                    watchdog.cancel()
+                    process.kill()
+            if status:
+                late = time.monotonic() - started >= timeout
+                cause = f"did not finish within {timeout:.0f} s" if late else self._explain(status)
+                details = log.decode(errors="replace")[-4000:]
+                raise ProgramFailed(f"the program for {self.target.name} {cause}\n{details}".strip())
             return sink.read_bytes()
 
-    def _wait_for(self, command: list[str], folder: str, stdin: IO[bytes], stdout: IO[bytes], timeout: float) -> None:
-        where = f"the program for {self.target.name}"
-        try:
-            done = subprocess.run(
-                command, cwd=folder, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, timeout=timeout
-            )
-        except subprocess.TimeoutExpired:
-            raise ProgramFailed(f"{where} did not finish within {timeout:.0f} s") from None
-        if done.returncode < 0:
-            cause = f"was stopped by {signal.Signals(-done.returncode).name}"
-        elif done.returncode == _FAULT_STATUS and self.target.machine:
-            cause = "faulted: a bad or unaligned address, or an instruction that the core does not have"
-        else:
-            cause = f"ended with status {done.returncode}"
-        if done.returncode:
-            raise ProgramFailed(f"{where} {cause}\n{done.stderr.decode(errors='replace')[-4000:]}".strip())
+    def _explain(self, status: int) -> str:
+        if status < 0:
+            return f"was stopped by {signal.Signals(-status).name}"
+        if status == _FAULT_STATUS and self.target.machine:
+            return "faulted: a bad or unaligned address, or an instruction that the core does not have"
+        return f"ended with status {status}"
 
 
 def run_tool(target: Target, *command: object) -> str:
