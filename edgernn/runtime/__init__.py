@@ -1,0 +1,1 @@
+"""Opening an export folder and running it from Python."""
