@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Node
 from edgernn.ir.model import Model, Port
+from edgernn.ir.ops import REAL
 from edgernn.ir.schedule import Timeline
 from edgernn.ir.staging import READS, Draft, split_into_stages
-from edgernn.ir.verify import verify
+from edgernn.ir.verify import MAX_SIZE, verify
 
 TIME = Timeline()
 MAX_NODES = 100_000
@@ -96,6 +97,10 @@ class Builder:
         timelines = {x.timeline for x in inputs} - {None}
         if len(timelines) > 1:
             raise EdgernnError("it joins sequences whose steps do not line up")
+        sources = [self.draft.nodes[x.index] for x in inputs]
+        if all(source.op == "const" for source in sources):
+            with np.errstate(all="ignore"):
+                return self.const(REAL[op](Node(op, (), size, attrs), *(source["value"][None] for source in sources)))
         return self._add(op, inputs, size, next(iter(timelines), None), **attrs)
 
     # Sources
@@ -119,6 +124,10 @@ class Builder:
         """What `update` gave it a step ago. `bounds` stands in for calibration: (0, 32767) makes an exact counter."""
         if timeline is None:
             raise EdgernnError("its input is not a sequence")
+        if size > MAX_SIZE:
+            raise EdgernnError(f"its state of {size:,} values is past the limit of {MAX_SIZE:,}")
+        if isinstance(initial, Value) and self.draft.nodes[initial.index].op == "const":
+            initial = self.draft.nodes[initial.index]["value"]
         start = np.zeros(size, np.float32)
         if initial is not None and not isinstance(initial, Value):
             start = start + _floats(initial).reshape(-1)

@@ -48,6 +48,13 @@ def _live(draft: Draft, results: dict[str, int]) -> list[int]:
     return sorted(live)
 
 
+def _joint(timelines: list[Timeline | None]) -> Timeline | None:
+    """The one that starts last, if all of them end on the same step whatever the length."""
+    times = [time for time in timelines if time]
+    in_phase = len({replace(time, first=time.first % time.period) for time in times}) == 1
+    return max(times, key=lambda time: time.first) if in_phase else None
+
+
 def _as_stream(draft: Draft, live: list[int], results: dict[str, int]) -> Draft | str:
     """The draft with what follows `last` done at every step, or else why that would be wrong."""
     nodes, timelines = list(draft.nodes), list(draft.timelines)
@@ -64,9 +71,10 @@ def _as_stream(draft: Draft, live: list[int], results: dict[str, int]) -> Draft 
             summary_of[index] = index
             nodes[index], timelines[index] = replace(nodes[index], op="copy"), timelines[nodes[index].inputs[0]]
         elif waiting := [source for source in draft.sources(index) if source in summary_of]:
-            if timelines[index] or len({timelines[source] for source in waiting}) > 1:
+            joint = _joint([timelines[source] for source in waiting])
+            if timelines[index] or not joint:
                 return obstacle(summary_of[waiting[0]], _WHY_WHOLE["last"])
-            summary_of[index], timelines[index] = summary_of[waiting[0]], timelines[waiting[0]]
+            summary_of[index], timelines[index] = summary_of[waiting[0]], joint
     axes = {replace(time, first=0, period=1) for index in live if (time := timelines[index])}
     if len(axes) != 1 or next(iter(axes)).count or len({timelines[index] for index in results.values()}) > 1:
         return obstacle(live[-1], "has inputs or outputs that do not step together")
