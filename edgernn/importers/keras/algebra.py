@@ -1,0 +1,214 @@
+"""NumPy's operations on tensors, each in the form that streams where there is one."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from edgernn.errors import EdgernnError
+from edgernn.importers.keras.tensor import Shape, Tensor, changed, checked
+from edgernn.ir.builder import Value
+from edgernn.ir.graph import Array
+from edgernn.layers import activations, pooling, sequences
+
+
+def aligned(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Tensors of one rank with one time axis, or none, and with values that can meet in an operator."""
+    longest = [max(x.shape[axis] or math.inf for x in tensors) for axis in range(tensors[0].rank)]
+    tensors = [x.static() if x.time is not None and x.shape[x.time] == 1 < longest[x.time] else x for x in tensors]
+    timed = [x for x in tensors if x.time is not None]
+    if not timed:
+        return list(tensors)
+    # An input's own steps lead, since only they can stream.
+    leader = max(timed, key=lambda x: (not x.is_repeated, bool(x.value.timeline and x.value.timeline.axis)))
+    axis, timeline = leader.time or 0, leader.value.timeline
+    steps = next((x.shape[axis] for x in (leader, *tensors) if x.shape[axis] not in (1, None)), leader.shape[axis])
+
+    def follow(x: Tensor) -> Tensor:
+        if x.shape[axis] not in (1, None, steps):
+            raise EdgernnError(f"it joins sequences of {steps} and {x.shape[axis]} steps")
+        if x.is_repeated and x.time != axis:
+            x = x.static() if x.shape[x.time] != longest[x.time] or x.shape[axis] == 1 else x.one_step()
+        if x.time != axis and x.shape[axis] == 1:
+            x = x.static()
+        elif not (x.is_repeated and x.time == axis):
+            x = x.along(axis, timeline)
+        return Tensor(x.scope, x.value, changed(x.shape, axis, steps), axis)
+
+    if leader.shape[axis] is None and steps is not None and leader.sized().shape[axis] != steps:
+        raise EdgernnError(f"it joins sequences of {steps} and {leader.sized().shape[axis]} steps")
+    return [follow(x) for x in tensors]
+
+
+def combine(function: Callable[..., Value], *operands: Any) -> Tensor:
+    """An elementwise function of tensors and constants, which broadcast as in NumPy."""
+    first = next(x for x in operands if isinstance(x, Tensor))
+
+    def as_tensor(x: Any) -> Tensor:
+        if isinstance(x, Tensor):
+            if x.rank != first.rank:
+                raise EdgernnError("its inputs have different ranks, so it would mix the samples of a batch")
+            return x
+        values = np.array(x, np.float64, ndmin=first.rank + 1)
+        if values.ndim > first.rank + 1 or len(values) > 1:
+            raise EdgernnError("its constant differs between the samples of a batch")
+        return Tensor.constant(first.scope, values[0])
+
+    given = [as_tensor(x) for x in operands]
+    tensors = aligned(given)
+    time = tensors[0].time
+    sizes = [changed(x.shape, time, 1) for x in (*tensors, *given) if None not in changed(x.shape, time)]
+    shape = changed(checked(np.broadcast_shapes(*sizes)), time, tensors[0].shape[time or 0] if first.rank else 1)
+    y = function(*(x.value if x.value.size == 1 else x.broadcast_to(shape).value for x in tensors))
+    if y.size == 1:
+        return (
+            tensors[0]
+            .holding(y, changed((1,) * len(shape), time, shape[time or 0] if shape else 1))
+            .broadcast_to(shape)
+        )
+    return tensors[0].holding(y, shape)
+
+
+def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    tensors = [x.static() if x.time == axis else x for x in tensors]
+    given, tensors = tensors, aligned(tensors)
+    time, g = tensors[0].time, tensors[0].scope.g
+    tensors = [
+        y.broadcast_to(changed(x.sized().shape if x.time != time else x.shape, time, 1))
+        for x, y in zip(given, tensors, strict=True)
+    ]
+    starts = np.cumsum([0, *(x.value.size for x in tensors)])
+    shape = checked(changed(tensors[0].shape, axis, sum(x.shape[axis] for x in tensors)))
+    places = [start + np.arange(x.value.size).reshape(x.step_shape) for start, x in zip(starts, tensors, strict=False)]
+    joined = g.concat(*(x.value for x in tensors))
+    return tensors[0].holding(g.gather(joined, np.concatenate(places, axis)), shape)
+
+
+def reshape(x: Tensor, target: Sequence[int | None]) -> Tensor:
+    """One size may be -1. Time stays time where each new step is made of whole old ones."""
+    shape = tuple(-1 if size is None else size for size in target)
+    known = math.prod(checked([size for size in shape if size != -1]))
+    if x.time is not None and (x.time == 0 or x.value.size == 1) and shape[:1] == (-1,) and known == x.value.size:
+        return Tensor(x.scope, x.value, (x.shape[x.time], *shape[1:]), 0)
+    x, g = x.sized(), x.scope.g
+    shape = checked([math.prod(x.shape) // known if size == -1 else size for size in shape])
+    if math.prod(shape) != math.prod(x.shape):
+        raise EdgernnError(f"it reshapes {x.shape} to {tuple(target)}")
+    if x.time == 0 and not x.is_repeated and len(shape) > 1 and x.shape[0] % shape[0] == 0:
+        joined = x.shape[0] // shape[0]
+        return Tensor(x.scope, sequences.taps(g, x.value, joined, joined), shape, 0)
+    return Tensor(x.scope, x.static().value, shape)
+
+
+def _take_steps(x: Tensor, axis: int, index: int | slice) -> Tensor | None:
+    """Index the time axis without gathering all of it, if that can be done."""
+    g, steps = x.scope.g, x.shape[axis]
+    if isinstance(index, int):
+        if steps is not None:
+            index = range(steps)[index]
+            index -= steps if index >= steps // 2 else 0
+        if index < 0:
+            value = g.last(sequences.crop(g, x.value, 0, -1 - index))
+        else:
+            value = sequences.first_step(g, g.sample(x.value, index))
+        return Tensor(x.scope, value, changed(x.shape, axis))
+    if index == slice(None, None, -1):
+        return x.holding(g.reverse(x.value))
+    start, end, stride = index.start or 0, -(index.stop or 0), index.step or 1
+    if steps is not None:
+        kept = range(steps)[index]
+        start, end, steps = kept.start, steps - kept.stop, len(kept)
+    elif start < 0 and index.stop is None and stride == 1:
+        rows = Tensor(
+            x.scope, sequences.collect(g, g.sample(x.value, -1 - start), -start), (-start, *changed(x.shape, axis))
+        )
+        return rows.moved(0, axis)
+    if min(start, end, stride) < 0 or index.stop == 0:
+        return None
+    shape = checked(changed(x.shape, axis, steps))
+    return x.holding(g.sample(sequences.crop(g, x.value, start, end), 0, stride), shape)
+
+
+def take(x: Tensor, axis: int, index: int | slice | Array) -> Tensor:
+    """`x[..., index]` on one axis."""
+    if isinstance(index, slice) and index == slice(None):
+        return x.holding(x.value)
+    if axis == x.time:
+        if not x.is_repeated and isinstance(index, int | slice) and (taken := _take_steps(x, axis, index)):
+            return taken
+        x = x.static()
+    chosen = np.arange(x.shape[axis])[index].reshape(-1)
+    checked(changed(x.shape, axis, len(chosen)))
+    y = x.rearranged(lambda places: places.take(chosen, axis), x.time)
+    return y.squeezed(axis) if isinstance(index, int) else y
+
+
+def fold(x: Tensor, axes: Sequence[int], kind: str, keepdims: bool = False, mask: Tensor | None = None) -> Tensor:
+    """The sum, mean, max or min over some axes. A mean over the first axis can leave out masked steps."""
+    g = x.scope.g
+
+    def within(value: Value, groups: int) -> Value:
+        if value.size == groups:
+            return value
+        if kind in ("sum", "mean"):
+            return g.reduce_sum(value, groups, groups / value.size if kind == "mean" else 1)
+        return g.reduce_max(value, groups) if kind == "max" else -g.reduce_max(-value, groups)
+
+    x = x.along(0) if mask else x.static() if x.is_repeated and x.time in axes else x
+    if inner := [axis for axis in axes if axis != x.time]:
+        x = x.over(inner, within)
+    if x.time in axes:
+        if kind == "mean":
+            running = pooling.running_mean(g, x.value, mask.along(0, x.value.timeline).value if mask else None)
+        else:
+            running = pooling.running_sum(g, x.value) if kind == "sum" else pooling.running_extreme(g, x.value, kind)
+        x = Tensor(x.scope, g.last(running), x.step_shape)
+    return x if keepdims else reduce(Tensor.squeezed, sorted(axes, reverse=True), x)
+
+
+def softmax(x: Tensor, axes: Sequence[int], mask: Tensor | None = None) -> Tensor:
+    """The mask has the shape of `x`."""
+    g = x.scope.g
+    if mask:
+        x, mask = (x.static(), mask.static()) if x.time in axes else aligned([x, mask])
+        flags = mask.transposed([*(axis for axis in range(x.rank) if axis not in axes), *axes]).value
+        return x.over(axes, lambda value, groups: g.softmax(value, groups, flags))
+    if x.time in axes and None in x.shape:
+        powers = combine(lambda value, peak: activations.decay(g, value - peak), x, fold(x, axes, "max", True))
+        return combine(Value.__truediv__, powers, fold(powers, axes, "sum", True))
+    return x.over(axes, g.softmax)
+
+
+def project(x: Tensor, kernel: Array, bias: Array | None = None) -> Tensor:
+    """`x @ kernel + bias`."""
+    g = x.scope.g
+    x = x.static() if x.time == x.rank - 1 else x
+    if x.time is None and not x.is_one_step and math.prod(x.shape[:-1]) > 1:
+        x = x.along(int(np.argmax(x.shape[:-1])))  # so that one product serves every row
+    weights = np.ascontiguousarray(kernel.T)
+    return x.over(
+        [x.rank - 1], lambda rows, count: g.concat(*(g.linear(weights, row, bias) for row in g.split(rows, count)))
+    )
+
+
+def _free_size(x: Tensor, axis: int) -> float:
+    return math.prod(size or math.inf for size in changed(x.shape, axis))
+
+
+def contract(a: Tensor, b: Tensor, a_axis: int, b_axis: int) -> Tensor:
+    """The sum of products over one axis of each. The result has the other axes of `a`, then those of `b`."""
+    if max(a.rank, b.rank) > 2:
+        raise EdgernnError("it multiplies tensors of more than three axes")
+    if _free_size(b, b_axis) == 1 < _free_size(a, a_axis):
+        swapped = contract(b, a, b_axis, a_axis)
+        return swapped.transposed(range(swapped.rank)[::-1])
+    g, matrix = a.scope.g, b.static()
+    vectors = (a.static() if a.time == a_axis else a).moved(a_axis, a.rank - 1)
+    if vectors.shape[-1] != matrix.shape[b_axis]:
+        raise EdgernnError(f"it multiplies the shapes {a.shape} and {b.shape}")
+    rows = g.split(vectors.value, vectors.value.size // vectors.shape[-1])
+    products = g.concat(*(g.matvec(matrix.value, row, transposed=b_axis < b.rank - 1) for row in rows))
+    shape: Shape = (*vectors.shape[:-1], *changed(matrix.shape, b_axis))
+    return vectors.holding(products, shape)

@@ -1,0 +1,154 @@
+"""From parsed layers to a `Model`: its ports, and the passes that settle what its inputs are."""
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from edgernn.card import Card
+from edgernn.errors import EdgernnError, UnsupportedModel
+from edgernn.importers.keras.call import MAX_CALLS, Blocked, run_network
+from edgernn.importers.keras.registry import Layer, Wiring
+from edgernn.importers.keras.release import Release
+from edgernn.importers.keras.scope import Findings, Scope
+from edgernn.importers.keras.tensor import Shape, Tensor, changed, checked
+from edgernn.ir.builder import TIME
+from edgernn.ir.log_mel import LogMel
+from edgernn.ir.model import Model, Port
+from edgernn.ir.schedule import Timeline
+from edgernn.layers.sound import pcm_input
+
+MAX_INPUTS = 64
+
+
+def _faults(layer: Layer, label: str = "") -> Iterator[str]:
+    subject = f'layer "{label}"' if label else f'model "{layer.name}"'
+    yield from (f"{subject} ({layer.kind}) {fault}" for fault in layer.faults)
+    if layer.wiring:
+        for inner in dict.fromkeys(use.layer for use in layer.wiring.uses):
+            yield from _faults(inner, f"{label}/{inner.name}" if label else inner.name)
+    else:
+        for inner in layer.inner.values():
+            yield from _faults(inner, label)
+
+
+def _input_shapes(model: Layer, wiring: Wiring) -> dict[str, Shape]:
+    if not 0 < len(wiring.inputs) <= MAX_INPUTS:
+        raise EdgernnError(f"it has {len(wiring.inputs)} inputs, and a model may have 1 to {MAX_INPUTS}")
+    layers = {"": model} | {layer.name: layer for layer in model.inner.values()}
+    shapes = {}
+    for name, end in wiring.inputs.items():
+        name = name if len(wiring.inputs) > 1 else "x"
+        declared = layers[end.layer].input_shape
+        if not declared:
+            raise EdgernnError("it does not give the shape of its input: build the model, then save it")
+        try:
+            shapes[name] = checked(declared[1:]) or (1,)
+        except EdgernnError as error:
+            raise EdgernnError(f'input "{name}": {error}') from None
+        if None in shapes[name][1:]:
+            raise UnsupportedModel([f'input "{name}" has the shape {shapes[name]}, and only its steps may vary'])
+    return shapes
+
+
+def _timelines(shapes: dict[str, Shape], findings: Findings) -> dict[str, Timeline]:
+    """For the inputs that are sequences. Those of one fixed length share an axis, as do those that layers join."""
+    timed = [name for name, shape in shapes.items() if len(shape) > 1 or shape[0] is None or name in findings.sequences]
+    # Beside a sequence, a single token describes it. By itself, it is one step of a model that is called for each.
+    timed += [name for name in findings.vocabularies if name not in timed and (shapes[name] != (1,) or not timed)]
+    first_of_length: dict[object, str] = {}
+    axes = {name: first_of_length.setdefault(shapes[name][0] or name, name) for name in shapes if name in timed}
+    for pair in sorted(findings.joined):
+        kept, merged = (axes[name] for name in pair)
+        axes = {name: kept if axis == merged else axis for name, axis in axes.items()}
+    return {name: Timeline(axis) if len(set(axes.values())) > 1 else TIME for name, axis in axes.items()}
+
+
+def _add_input(scope: Scope, name: str, shape: Shape, timeline: Timeline | None, card: Card) -> Tensor:
+    step = shape[1:] if timeline else shape
+    if card.audio:
+        value = pcm_input(scope.g, name, math.prod(step), LogMel.from_json(card.audio))
+    else:
+        vocabulary = scope.findings.vocabularies.get(name)
+        kind = "token" if vocabulary else "real"
+        value = scope.g.input(Port(name, math.prod(step), timeline, kind, vocabulary, None if len(step) == 1 else step))
+    return Tensor(scope, value, shape, 0 if timeline else None)
+
+
+def _output_names(wiring: Wiring, taken: set[str]) -> list[str]:
+    """A layer with several outputs lends them one name, so the later ones are numbered."""
+    names = []
+    for wanted in [name for name, _ in wiring.outputs] if len(wiring.outputs) > 1 else ["y"]:
+        names.append(
+            next(name for n in range(len(taken) + 1) if (name := f"{wanted}_{n}" if n else wanted) not in taken)
+        )
+        taken.add(names[-1])
+    return names
+
+
+def _build(scope: Scope, names: list[str], outputs: list[Tensor]) -> Model:
+    outputs = [y.along(y.time or 0) if y.is_repeated else y for y in outputs]
+    model = scope.g.build({name: y.value for name, y in zip(names, outputs, strict=True)})
+    model.outputs = [
+        replace(port, shape=None if len(step := changed(y.shape, y.time)) == 1 else step, time_axis=y.time or 0)
+        for port, y in zip(model.outputs, outputs, strict=True)
+    ]
+    return model
+
+
+def _check_stateful(scope: Scope, model: Model, steps: int) -> None:
+    """A stream has no calls, so it matches a stateful model only if the model forgets nothing between them."""
+    forgetful = {node.layer for graph in model.graphs for node in graph.nodes if node.op == "state"}
+    forgetful -= scope.stateful | scope.collecting
+    if forgetful or not model.streams:
+        why = f'layer "{min(forgetful)}" starts afresh at each call' if model.streams else model.stream_obstacle
+        way_out = f"with --window {steps}, it is exported for one call at a time, from a fresh state"
+        raise UnsupportedModel([f'layer "{min(scope.stateful)}" is stateful, but {why}; {way_out}'])
+
+
+def _steps(scope: Scope, model: Model, shapes: dict[str, Shape], window: int | None) -> int | None:
+    lengths = [shapes[port.name][0] for port in model.inputs if port.timeline]
+    if None in lengths:
+        return scope.steps if scope.assumed_steps or (scope.bounded_steps and window) else None
+    steps = max(lengths, default=None)
+    if scope.stateful and steps and window != steps:
+        _check_stateful(scope, model, steps)
+        return None
+    return steps
+
+
+def lower(root: Layer, release: Release, card: Card, steps: int | None) -> Model:
+    faults = list(dict.fromkeys(_faults(root)))
+    if root.wiring is None:
+        raise UnsupportedModel(faults or [f'"{root.name}" ({root.kind}) is a single layer, and not a model'])
+    shapes, findings, calls = _input_shapes(root, root.wiring), Findings(), 0
+    while True:
+        scope = Scope(release, steps or card.window, copy.deepcopy(findings), calls=calls)
+        timelines = _timelines(shapes, findings)
+        inputs = [_add_input(scope, name, shape, timelines.get(name), card) for name, shape in shapes.items()]
+        try:
+            outputs = run_network(scope, root.wiring, inputs)
+        except Blocked:
+            outputs = []
+        if (calls := scope.calls) > MAX_CALLS:
+            raise EdgernnError(f"it is past the limit of {MAX_CALLS:,} calls of layers")
+        if scope.findings == findings:
+            if not outputs:
+                raise UnsupportedModel(dict.fromkeys(faults + scope.obstacles))
+            model = _build(scope, _output_names(root.wiring, set(shapes)), outputs)
+            if model.streams or findings.cannot_stream or not scope.collecting:
+                break
+            scope.findings.cannot_stream, obstacle = True, model.stream_obstacle
+        findings = scope.findings
+    parameters = Counter[str]()
+    for label, size in scope.parameters.values():
+        parameters[label] += size
+    return replace(
+        model,
+        steps=_steps(scope, model, shapes, steps),
+        card=card,
+        parameters=dict(parameters),
+        origin=f"Keras {release.text}",
+        stream_obstacle=obstacle if findings.cannot_stream else model.stream_obstacle,
+    )
