@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from edgernn.cli.shared import PATH, CommaList, Result, answer, json_option, print_table
-from edgernn.training.options import CELLS, TASKS
+from edgernn.training.options import CELLS, TASKS, TOKENS
 
 _DATA_OPTIONS = (
     click.argument("data", type=PATH),
@@ -20,6 +20,8 @@ _DATA_OPTIONS = (
     click.option("--group", metavar="COLUMN", help="The column that names the subject or recording, or none."),
     click.option("--window", type=int, metavar="N", help="Steps that the model sees at once."),
     click.option("--horizon", type=int, metavar="N", help="Steps to forecast. Default: 1."),
+    click.option("--rate", type=int, metavar="HZ", help="The microphone's rate. Default: the files', at most 16000."),
+    click.option("--tokens", type=click.Choice(TOKENS), help="What generate predicts. Default: character."),
     click.option("--seed", type=int, metavar="N", help="The same seed gives the same model. Default: 0."),
 )
 
@@ -38,6 +40,7 @@ def data_options(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--bidirectional", is_flag=True, default=None, help="Read both ways. Such a model cannot stream.")
 @click.option("--layer-norm", is_flag=True, default=None, help="Normalize the output of each recurrent layer.")
 @click.option("--learned-state", is_flag=True, default=None, help="Learn the initial state, rather than start at zero.")
+@click.option("--attention/--no-attention", default=None, help="Let a translator attend to the source. Default: on.")
 @click.option("--dropout", type=float, help="The share of each layer's outputs to drop in training.")
 @click.option("--sparsity", type=float, help="The share of recurrent layers' weights to prune, such as 0.75.")
 @click.option("--class-weights", is_flag=True, default=None, help="Give rare classes the weight of common ones.")

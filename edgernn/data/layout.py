@@ -1,4 +1,4 @@
-"""Finding the table in a text file: its separator, its header and its rows. `train` and `run` both read through here."""
+"""Finding the table in a text file: its separator, its header and its rows. `train` and `run` read through here."""
 
 import csv
 import io
@@ -82,7 +82,7 @@ def open_table(source: str | Path) -> Iterator[tuple[Layout, Iterator[Row]]]:
     try:
         lines = _lines(stream, name)
         head = _head(lines, patient=stream.seekable())
-        separator, width = _separator(head, name)
+        separator, width = find_separator(head, name)
         layout, first_line = _layout(head, separator, width, name)
         yield layout, _rows(chain(head[first_line:], lines), first_line, separator, layout, width)
     finally:
@@ -113,7 +113,7 @@ def _head(lines: Iterator[str], patient: bool) -> list[str]:
     return head
 
 
-def _separator(head: list[str], name: str) -> tuple[str, int]:
+def find_separator(head: list[str], name: str) -> tuple[str, int]:
     """The first separator that gives most of the later lines one width, since titles come early."""
     lines = [line for line in head if line.strip() and not _is_comment(line)]
     if not lines:
@@ -205,7 +205,7 @@ def _split(lines: Iterable[str], before: int, separator: str, name: str) -> Iter
 
 def _fitted(row: list[str], width: int) -> list[str]:
     """The row without empty cells at its end, or with them, as a trailing separator leaves it."""
-    return row if "".join(row[width:]).strip() else (row + [""])[:width]
+    return row if "".join(row[width:]).strip() else [*row, ""][:width]
 
 
 def _is_data(row: list[str], valued: list[int]) -> bool:

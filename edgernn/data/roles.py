@@ -14,7 +14,7 @@ from edgernn.data.recordings import listing
 from edgernn.errors import EdgernnError
 
 NONE = "none"  # as --time or --group: do not look for one
-_LABEL_WORDS = {"label", "labels", "class", "activity", "gesture", "category", "target", "tag"}
+LABEL_WORDS = {"label", "labels", "class", "activity", "gesture", "category", "target", "tag"}
 _TIME_WORDS = {"time", "timestamp", "date", "datetime", "t", "ts", "millis", "micros", "ms", "seconds", "sec", "epoch"}
 _TIME_WORDS |= {"elapsed", "uptime", "unix", "year", "index", "step", "sample", "frame", "tick", "ticks", "cycle"}
 _TIME_UNITS = {"s", "ms", "us", "ns", "sec", "seconds", "utc"}
@@ -135,7 +135,7 @@ class _Column:
     def is_label(self, columns: "list[_Column]") -> bool:
         lone_y = self.words == {"y"} and not any(column.words in ({"x"}, {"z"}) for column in columns)
         words = self.words - _NUMBER_WORDS
-        return ((bool(words) and words <= _LABEL_WORDS) or lone_y) and self.is_discrete()
+        return ((bool(words) and words <= LABEL_WORDS) or lone_y) and self.is_discrete()
 
     def is_group(self) -> bool:
         named = (self.words & _GROUP_WORDS and self.words <= _GROUP_WORDS | _NUMBER_WORDS) or "id" in self.words

@@ -10,6 +10,7 @@ import numpy as np
 
 from edgernn.data import examples
 from edgernn.data.arrays import LENGTHS, Arrays, holds_arrays, read_dataset, read_labels
+from edgernn.data.language_samples import read_for_card
 from edgernn.data.layout import open_table
 from edgernn.data.recordings import Dataset, Recording, fill_leading, listing
 from edgernn.data.roles import Roles
@@ -37,6 +38,9 @@ def read_samples(source: Any, model: Model, part: Side) -> Samples:
     """`part` chooses where the source has both, as a .npz file may. Long recordings are cut to the model's window."""
     if holds_arrays(source):
         return _from_arrays(Arrays(source), model, part)
+    if model.card.audio or model.card.text:
+        sequences, targets = read_for_card(Path(source), model.card, part)
+        return Samples(dict(zip((port.name for port in model.inputs), sequences, strict=True)), targets)
     return _from_tables(Path(source), model, part)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from edgernn.card import Card
 from edgernn.data.recordings import UNLABELLED
+from edgernn.data.text_scoring import bits_per_token
 
 Values = Sequence[np.ndarray] | np.ndarray
 
@@ -17,6 +18,10 @@ def score(card: Card, outputs: Values, targets: Values | None) -> dict[str, floa
     """
     if targets is None or len(targets) == 0 or len(outputs) != len(targets):
         return {}
+    if card.task == "generate":
+        return {"bits_per_token": bits_per_token(outputs, targets)}
+    if card.task == "translate":
+        return {}  # BLEU needs the model to write by itself
     output, target = np.asarray(outputs[0]), np.asarray(targets[0])
     if card.task in ("classify", "tag") or (card.task is None and _are_classes(output, targets)):
         predicted, true = decisions(outputs, targets)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from edgernn.errors import EdgernnError
 
 TASKS = ("classify", "tag", "forecast", "generate", "translate")
+TOKENS = ("character", "word")
 CELLS = ("gru", "lstm", "rnn")
 MAX_UNITS, MAX_LAYERS, MAX_WINDOW = 2048, 16, 100_000
 
@@ -24,6 +26,8 @@ class Request:
     time: str | None = None
     window: int | None = None
     horizon: int | None = None
+    rate: int | None = None  # of the device's microphone
+    tokens: str | None = None  # what `generate` predicts: one of TOKENS
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -31,8 +35,20 @@ class Request:
         for name in ("window", "horizon"):
             if getattr(self, name) is not None:
                 _check_range(name, getattr(self, name), 1, MAX_WINDOW)
+        if self.rate is not None:
+            _check_range("rate", self.rate, 1_000, 96_000)
+        if self.tokens is not None and (self.task != "generate" or self.tokens not in TOKENS):
+            raise EdgernnError(f"--tokens belongs to --task generate, and is {' or '.join(TOKENS)}.")
         if self.horizon is not None and self.task != "forecast":
             raise EdgernnError(f"--horizon belongs to --task forecast, not {self.task}. Leave it out.")
+
+    def refuse(self, kind_of_data: str, *options: str) -> None:
+        """An option that would change nothing is more likely a mistake than a wish."""
+        for option in options:
+            if getattr(self, option) is not None:
+                raise EdgernnError(f"--{option} does not apply to {kind_of_data}. Leave it out.")
+        if not all(isinstance(source, str | Path) for source in (self.data, self.test or "")):
+            raise EdgernnError(f"give a path, not arrays, for {kind_of_data}.")
 
 
 @dataclass(frozen=True)

@@ -38,16 +38,20 @@ def read(request: Request) -> Dataset:
     if dataset.table:
         say(f"Columns: {_roles(dataset).describe()}.")
     if request.task != "forecast":
-        if len(dataset.classes) < 2:
-            found = f"only the class {dataset.classes[0]!r}" if dataset.classes else "no labels"
-            raise EdgernnError(f"{dataset.source} has {found}. It takes two classes to learn a difference.")
-        say(f"Classes: {listing(dataset.classes)}.")
+        check_classes(dataset)
     return dataset
 
 
-def divide(dataset: Dataset, request: Request, least: int = 1) -> Parts:
-    """`least` is the fewest steps that a piece of a recording is of use with."""
-    rest, test = dataset.recordings, _given_test(dataset, request)
+def check_classes(dataset: Dataset) -> None:
+    if len(dataset.classes) < 2:
+        found = f"only the class {dataset.classes[0]!r}" if dataset.classes else "no labels"
+        raise EdgernnError(f"{dataset.source} has {found}. It takes two classes to learn a difference.")
+    say(f"Classes: {listing(dataset.classes)}.")
+
+
+def divide(dataset: Dataset, request: Request, least: int = 1, test: list[Recording] | None = None) -> Parts:
+    """`least` is the fewest steps that a piece of a recording is of use with. `test` is a part that is read already."""
+    rest, test = dataset.recordings, test or _given_test(dataset, request)
     if test is None:
         (rest, test), how = _split(rest, dataset, request.task, TEST_SHARE, least)
         say(f"Test part: {how}.")

@@ -35,6 +35,8 @@ class Task(ABC):
     loss: Any = "sparse_categorical_crossentropy"
     # The batches are consecutive pieces of `batch_size` streams, and the state is carried from each to the next.
     carries_state = False
+    # The model is worth keeping before it is trained, and is kept if no epoch validates better.
+    starts_useful = False
     # Why a bidirectional model would be wrong here, if it would.
     causal_because: str | None = None
 
@@ -52,6 +54,10 @@ class Task(ABC):
     @abstractmethod
     def evaluate(self, model: keras.Model, part: Part) -> Evaluation:
         """Score the model that is saved."""
+
+    def features(self, sequence: np.ndarray) -> np.ndarray:
+        """What the Keras model takes, for a sequence as the exported model takes it."""
+        return sequence
 
     @abstractmethod
     def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:

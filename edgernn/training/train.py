@@ -9,6 +9,8 @@ import numpy as np
 
 from edgernn.card import calibration_path
 from edgernn.console import say
+from edgernn.data.corpus import holds_texts
+from edgernn.data.sound import holds_sound
 from edgernn.errors import EdgernnError
 from edgernn.training.fitting import Fitted, fit
 from edgernn.training.gradients import gradient_reach
@@ -37,6 +39,14 @@ def prepare(request: Request) -> Task:
     if request.task not in TASKS:
         raise EdgernnError(f"there is no task called {request.task!r}. Choose from {', '.join(TASKS)}.")
     module = request.task
+    if module == "classify" and holds_sound(request.data):
+        module = "classify_sound"
+    elif module == "classify" and holds_texts(request.data, request.features):
+        module = "classify_text"
+    elif module in ("tag", "forecast") and holds_sound(request.data):
+        raise EdgernnError(f"{request.data} is sound, or an archive, which only --task classify takes.")
+    if request.rate is not None and module != "classify_sound":
+        raise EdgernnError("--rate belongs to sound files. Leave it out.")
     return import_module(f"edgernn.training.{module}").prepare(request)
 
 
@@ -46,7 +56,7 @@ def finish(task: Task, design: Design, fitted: Fitted, output: Path) -> dict[str
         say("Stopped. Saving the best weights so far.")
     evaluation = task.evaluate(fitted.model, "test")
     calibration = task.calibration(np.random.default_rng(design.seed))
-    reaches = gradient_reach(fitted.model, calibration)
+    reaches = gradient_reach(fitted.model, {name: [*map(task.features, x)] for name, x in calibration.items()})
     result = {
         "model": str(output),
         "calibration": str(calibration_path(output)),
