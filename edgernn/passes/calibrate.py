@@ -32,6 +32,7 @@ class Calibration:
     peaks: list[Array]  # for each graph, the largest magnitude of each node
     moments: list[dict[tuple[int, ...], Moments]]  # for each graph, by the inputs of a product
     left_to_ports: dict[str, Affine]  # true output = the graph's output * gain + offset
+    row_peaks: list[list[Array]]  # for each graph, and each of its products in order, every row's largest magnitude
     cache: dict[Any, Any] = field(default_factory=dict)  # work that several quantizations of it share
 
     def graph_inputs(self, sequences: Sequences) -> Sequences:
@@ -168,7 +169,11 @@ def calibrate(
         for group in groups:
             for alike in (group, *zip(*(graph.nodes[index].inputs for index in group), strict=True)):
                 peak[list(alike)] = peak[list(alike)].max()
-    return Calibration(model, peaks, moments, left)
+    row_peaks = [
+        [np.maximum(-recorder.low[index], recorder.high[index]) for index in graph.find("linear")]
+        for graph, recorder in zip(model.graphs, recorders, strict=True)
+    ]
+    return Calibration(model, peaks, moments, left, row_peaks)
 
 
 def output_port(calibration: Calibration, port: Port, exponent: int) -> Port:
