@@ -1,4 +1,4 @@
-"""Drawing a token from a model's logits, in the integers of firmware_export/text/edgernn_text.h."""
+"""Drawing a token from a model's logits, in the integers of firmware_export/kernels/text.h."""
 
 import math
 

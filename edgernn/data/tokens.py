@@ -1,4 +1,4 @@
-"""Text to tokens and back. firmware_export/text/edgernn_text.h does the same on the device.
+"""Text to tokens and back. firmware_export/kernels/text.h does the same on the device.
 
 A tokenizer holds all that it knows about characters, so that it does not depend on a version of Unicode.
 """
@@ -75,7 +75,7 @@ class Tokenizer:
 
     def decode(self, tokens: Iterable[int]) -> str:
         text = "".join(map(self.spell, tokens))
-        return text.removeprefix(" ") if self.sentences else text
+        return text.lstrip(" ") if self.sentences else text
 
     def normalize(self, text: str) -> str:
         text = text.translate(self._aliases)

@@ -16,7 +16,7 @@ from edgernn.ir.graph import Node
 PCM_EXPONENT = 15
 OUTPUT_EXPONENT = 9
 
-# The fixed-point scales. firmware_export/kernels/edgernn_log_mel.h has the same ones.
+# The fixed-point scales. firmware_export/kernels/log_mel.h has the same ones.
 _WEIGHT_BITS = 12
 _FLOOR_BITS = 26
 _SPECTRUM_BITS = 25

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from edgernn.ir import log_mel
 from edgernn.ir.fixed import GATE_INPUT_EXPONENT, UNIT_EXPONENT
 from edgernn.ir.graph import Array, Graph, Node
 from edgernn.passes.bounds import Interval
@@ -20,6 +21,7 @@ ALIGNED = {
 }
 INHERITS = frozenset({"copy", "slice", "gather", "reduce_max"})
 FIXED = {"sigmoid": UNIT_EXPONENT, "tanh": UNIT_EXPONENT, "softmax": UNIT_EXPONENT, "greater": 0}
+FIXED["log_mel"] = log_mel.OUTPUT_EXPONENT
 
 
 def reach_of(node: Node, peak: float, proved: Interval) -> float:
@@ -38,6 +40,8 @@ def plan_exponents(graph: Graph, reaches: Array, arriving: dict[str, int]) -> li
     """The exponent that each node should yield. Users are asked first, so a product yields what its gate takes."""
     nodes = graph.nodes
     finest = [finest_exponent(reach) for reach in reaches]
+    for index in graph.needed_for(nodes[front_end].inputs[0] for front_end in graph.find("log_mel")):
+        finest[index] = log_mel.PCM_EXPONENT  # PCM stays as it is, however quiet the calibration was
     offered = list(finest)  # going finer than this adds no information
     for index, node in enumerate(nodes):
         if node.op in INHERITS:

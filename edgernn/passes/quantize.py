@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from edgernn.ir import log_mel
 from edgernn.ir.fixed import GATE_INPUT_EXPONENT, UNIT_EXPONENT, round_shift, tabulate
 from edgernn.ir.graph import Array, Format, Graph, Node
 from edgernn.ir.model import Model
@@ -251,6 +252,7 @@ RULES: dict[str, Callable[[GraphQuantizer, int, Node], int]] = {
     "reduce_sum": _reduce_sum,
     "softmax": _softmax,
     "rms_normalize": _rms_normalize,
+    "log_mel": lambda q, _, node: q.emit(node, log_mel.OUTPUT_EXPONENT, (0, 32767), **node.attrs),
 }
 
 
