@@ -1,7 +1,5 @@
 """Moving values through time, and between a sequence and one long vector."""
 
-import numpy as np
-
 from edgernn.errors import EdgernnError
 from edgernn.ir.builder import Builder, Value
 from edgernn.ir.schedule import Timeline
@@ -58,7 +56,7 @@ def taps(
     if before + after >= span:
         raise EdgernnError("its padding makes the sequence longer")
     first = span - 1 - before - after
-    offsets = np.arange(0, span, dilation)
+    offsets = range(0, span, dilation)
     if after:
         return g.sample(g.concat(*(g.ahead(x, offset + after - span + 1) for offset in offsets)), first, stride)
     line = g.sample(g.window(x, span), first, stride)

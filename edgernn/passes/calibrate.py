@@ -13,6 +13,7 @@ from edgernn.ir.interpret import Sequences, run
 from edgernn.ir.model import Model, Port
 from edgernn.ir.verify import verify
 from edgernn.passes.affine import Affine, Intake, fold_affine
+from edgernn.passes.padding import bracket_padding, padding_of, without_padding
 from edgernn.passes.ports import even_out_output, port_exponent, scale_input, with_scales
 from edgernn.passes.products import absorb_constants, separate_operands, split_gates
 from edgernn.passes.rewrite import use_counts
@@ -44,7 +45,8 @@ def _graph_inputs(ports: Sequence[Port], sequences: Sequences) -> Sequences:
         if port.kind == "token":
             return sequences[port.name]
         offset, unit = np.array(port.offset), np.array(port.scale) * 2.0 ** port_exponent(port)
-        return [(each - offset) / unit for each in sequences[port.name]]
+        most = 2.0 ** (15 - port_exponent(port))  # padding can lie beyond what the port holds
+        return [np.clip((each - offset) / unit, -most, most) for each in sequences[port.name]]
 
     return {port.name: convert(port) for port in ports}
 
@@ -79,10 +81,13 @@ def _condition(
     inputs, intakes = [], dict[str, Intake]()
     for port in model.inputs:
         if port.kind != "token":
-            padded = any(read.tensor == port.name and (read.offset or read.rows) for read in reads)
+            padding = padding_of(model, port)
+            samples = without_padding(np.vstack(sequences[port.name]), padding)
+            padded = padding == 0 or any(read.tensor == port.name and (read.offset or read.rows) for read in reads)
             port, intakes[port.name] = scale_input(
-                port, np.vstack(sequences[port.name]), input_scale=input_scale, one_scale=one_scale, padded=padded
+                port, samples, input_scale=input_scale, one_scale=one_scale, padded=padded
             )
+            model = replace(model, graphs=[bracket_padding(graph, port, samples) for graph in model.graphs])
         inputs.append(port)
     graphs, left = [], dict[str, Affine]()
     for stage, graph in zip(model.stages, model.graphs, strict=True):

@@ -1,5 +1,6 @@
 """Dense, Embedding, masks, TimeDistributed, and the layers that act only in training."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from edgernn.importers.keras.registry import rule, weights_named
 from edgernn.importers.keras.rules.activations import activate
 from edgernn.importers.keras.tensor import Tensor, checked
 from edgernn.ir.graph import Array
+from edgernn.layers import masks
 
 
 @rule("Dense", weights=weights_named("kernel", bias="use_bias"), keeps_mask=True)
@@ -56,14 +58,11 @@ def note_tokens(call: Call, x: Tensor, vocabulary: int) -> None:
 
 def differs(call: Call, x: Tensor, other: Any) -> Tensor:
     """1 where `x != other`, and 0 elsewhere."""
-    g = call.g
     if call.scope.is_token(x.value) and not isinstance(other, Tensor):
         # Tokens past the end of a table take its last row.
         rows = checked([int(other) + 2])[0]
         return look_up(call, x, (np.arange(rows) != other)[:, None]).squeezed(x.rank)
-    return combine(
-        lambda a, b: g.elementwise("max", g.elementwise("greater", a, b), g.elementwise("greater", b, a)), x, other
-    )
+    return combine(partial(masks.differs, call.g), x, other)
 
 
 @rule("Embedding", weights=weights_named("embeddings"))
