@@ -8,6 +8,8 @@ import numpy as np
 from edgernn.data.recordings import UNLABELLED, Recording
 from edgernn.data.splitting import runs
 
+MOST_WINDOWS = 250_000
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -42,12 +44,13 @@ def windows(recordings: Iterable[Recording], window: int, hop: int, keep_short: 
     ]
 
 
-def futures(recordings: Iterable[Recording], window: int, horizon: int) -> Examples:
-    """Every window, with the [horizon, targets] values that follow it."""
+def futures(recordings: list[Recording], window: int, horizon: int) -> Examples:
+    """Every window, or MOST_WINDOWS evenly spaced, with the [horizon, targets] values that follow it."""
+    hop = sum(len(one.x) for one in recordings) // MOST_WINDOWS + 1
     inputs, targets = [], []
     for one in recordings:
         assert one.y is not None
-        for now in range(window, len(one.x) - horizon + 1):
+        for now in range(window, len(one.x) - horizon + 1, hop):
             inputs.append(one.x[now - window : now])
             targets.append(one.y[now : now + horizon])
     return Examples(inputs, targets)

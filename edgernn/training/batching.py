@@ -43,12 +43,12 @@ def pad_with_mask(sequences: Sequence[np.ndarray], size: int, steps: int) -> tup
     return pad(sequences, (size, steps), dtype), np.arange(steps) < lengths[:, None]
 
 
-def lanes(length: int, count: int, steps: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def lanes(length: int, count: int, steps: int, rng: np.random.Generator, least: int = 1) -> Iterator[np.ndarray]:
     """Positions [count, steps] in a stream that is read at `count` places at once, each batch continuing the last.
 
-    The stream is a ring, entered at a random place.
+    The stream is a ring, entered at a random place, and read round again if it takes that to make `least` batches.
     """
-    batches = -(-length // (count * steps))
+    batches = max(least, -(-length // (count * steps)))
     starts = rng.integers(length) + np.arange(count) * length // count
     for batch in range(batches):
         yield (starts[:, None] + batch * steps + np.arange(steps)) % length

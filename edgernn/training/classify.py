@@ -89,8 +89,10 @@ class Classify(Task):
         hidden = recurrent_stack(
             normalized(x, *self.scaling), design, sequences=self.each_step, memory=self.longest, mask=mask
         )
-        y = keras.layers.Dense(len(self.card.labels), activation="softmax", name="y")(hidden)
-        return keras.Model(x if mask is None else (x, mask), y, name=self.card.task)
+        return keras.Model(x if mask is None else (x, mask), self.head(hidden), name=self.card.task)
+
+    def head(self, hidden: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.layers.Dense(len(self.card.labels), activation="softmax", name="y")(hidden)
 
     def batches(self, part: Part, design: Design, rng: np.random.Generator) -> Iterator[Batch]:
         examples, size = self.parts[part], design.batch_size

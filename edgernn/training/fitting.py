@@ -22,6 +22,7 @@ from edgernn.training.pruning import Pruner
 from edgernn.training.task import Part, Task
 
 WARM_UP = 0.05  # of all updates
+AVERAGED = 0.1  # the weights are averaged over about this share of the updates so far
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,17 @@ def fit(task: Task, design: Design, on_epoch: Callable[[Epoch], None] | None = N
     tf.config.experimental.enable_op_determinism()
     trainer = _Trainer(task, design)
     fitted = Fitted(task.build(design, training=False))
+    if task.starts_useful and not design.sparsity:
+        validation_loss, weights = trainer.validate()
+        fitted.best = Epoch(0, math.inf, validation_loss)
+        fitted.model.set_weights(weights)
     with _catching_interrupt() as stop, progress_bar(trainer.updates, quiet) as progress:
         for number in range(1, design.epochs + 1):
             loss = trainer.train_epoch(number, stop, progress.advance)
             if stop.is_set():
                 break
-            epoch = Epoch(number, loss, trainer.validate())
+            validation_loss, weights = trainer.validate()
+            epoch = Epoch(number, loss, validation_loss)
             if not math.isfinite(epoch.loss + epoch.validation_loss):
                 if fitted.best is None:
                     raise EdgernnError("training diverged: the loss is not finite. Lower --learning-rate.")
@@ -66,7 +72,7 @@ def fit(task: Task, design: Design, on_epoch: Callable[[Epoch], None] | None = N
             )
             if trainer.pruner.finished and (fitted.best is None or epoch.validation_loss < fitted.best.validation_loss):
                 fitted.best = epoch
-                fitted.model.set_weights(trainer.twin.get_weights())
+                fitted.model.set_weights(weights)
             if on_epoch:
                 on_epoch(epoch)
             if fitted.best and _overfits(epoch, fitted.best, design.epochs):
@@ -95,6 +101,7 @@ class _Trainer:
         self.batch_weight = float(np.mean(weights))
         self.updates, self.done = len(weights) * design.epochs, 0
         self.optimizer = self._optimizer()
+        self.averages = [tf.Variable(variable.value, trainable=False) for variable in self.twin.trainable_variables]
         self.pruner = Pruner(self.twin, design.sparsity, self.updates)
         # XLA halves the time of a small recurrent network on a CPU; on a GPU it would shut out cuDNN.
         options = {"jit_compile": not tf.config.list_physical_devices("GPU"), "autograph": False}
@@ -113,9 +120,16 @@ class _Trainer:
             advance()
         return total / max(weight, 1e-9)
 
-    def validate(self) -> float:
+    def validate(self) -> tuple[float, list[np.ndarray]]:
+        """The loss of the averaged weights, which wander less than the latest and so are the ones to keep."""
+        latest = self.twin.get_weights()
+        for variable, average in zip(self.twin.trainable_variables, self.averages, strict=True):
+            variable.assign(average)
+        self.pruner.apply_masks()
+        averaged = self.twin.get_weights()
         sums = np.array([(self.measure(batch), batch[2].numpy().sum()) for batch in self._stream("validation", 0)])
-        return float(sums[:, 0].sum() / max(sums[:, 1].sum(), 1e-9))
+        self.twin.set_weights(latest)
+        return float(sums[:, 0].sum() / max(sums[:, 1].sum(), 1e-9)), averaged
 
     def _optimizer(self) -> keras.Optimizer:
         warm = int(WARM_UP * self.updates)
@@ -150,6 +164,9 @@ class _Trainer:
         variables = self.twin.trainable_variables
         self.optimizer.apply(tape.gradient(objective, variables), variables)
         self.pruner.apply_masks()
+        rate = 1 / (1 + AVERAGED * tf.cast(self.optimizer.iterations, tf.float32))
+        for variable, average in zip(variables, self.averages, strict=True):
+            average.assign_add(rate * (variable - average))
         return total
 
 
