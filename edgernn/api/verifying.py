@@ -1,0 +1,99 @@
+"""`edgernn.verify`: an export against its source model, on the user's data."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from edgernn.data.samples import read_samples
+from edgernn.data.scoring import score
+from edgernn.ir.graph import Array
+from edgernn.ir.interpret import Sequences, run, run_raw
+from edgernn.ir.model import Model
+from edgernn.passes.error import output_error
+from edgernn.runtime.folder import Export, open_export
+from edgernn.runtime.loading import open_stream
+
+
+def _is_classifier(model: Model, has_accuracy: bool) -> bool:
+    if model.card.task:
+        return model.card.task != "forecast"
+    graph = next(graph for graph in model.graphs if model.outputs[0].name in graph.outputs)
+    return has_accuracy or graph.nodes[graph.outputs[model.outputs[0].name]].op in ("softmax", "sigmoid")
+
+
+def _decisions(outputs: Array) -> Array:
+    return outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > 0.5
+
+
+def _outside_calibration(export: Export, inputs: Sequences) -> list[dict[str, Any]]:
+    """The channels on which the data leaves the range that was calibrated, where the export may saturate."""
+    found, features = [], export.plan.source.card.features
+    for name, calibrated in export.manifest["calibrated_range"].items():
+        rows = np.vstack(inputs[name])
+        shares = ((rows < calibrated["low"]) | (rows > calibrated["high"])).mean(axis=0)
+        found += [
+            {
+                "input": name,
+                "channel": features[channel] if len(features) == len(shares) else int(channel),
+                "share": float(shares[channel]),
+                "found": [float(rows[:, channel].min()), float(rows[:, channel].max())],
+                "calibrated": [calibrated["low"][channel], calibrated["high"][channel]],
+            }
+            for channel in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+        ]
+    return found
+
+
+def _through(export: Export, backend: str, inputs: Sequences) -> Sequences:
+    stream = open_stream(export, backend)
+    results = [stream.run_flat(dict(zip(inputs, each, strict=True))) for each in zip(*inputs.values(), strict=True)]
+    return {port.name: [result[port.name] for result in results] for port in export.plan.source.outputs}
+
+
+def _on_device(export: Export, inputs: Sequences, target: str, port: str | None) -> tuple[Sequences, bool]:
+    """The C's outputs, and whether they equal the integer interpreter's."""
+    from edgernn.device.running import run_on
+
+    model = export.plan.model
+    integers = {each.name: [each.to_integers(values) for values in inputs[each.name]] for each in model.inputs}
+    got, defined = run_on(export.plan, integers, target, port), run_raw(model, integers)
+    exact = all(np.array_equal(a, b) for name in defined for a, b in zip(got[name], defined[name], strict=True))
+    return {each.name: [each.to_real(values) for values in got[each.name]] for each in model.outputs}, exact
+
+
+def verify(
+    folder: str | PathLike[str], data: Any, target: str = "host", port: str | None = None, limit: int | None = None
+) -> dict[str, Any]:
+    """Run the export's C on `target`, or on the board at `port`, over `data`: its test part, if it has one.
+
+    `limit` takes an even spread of that many sequences. On the host, the `.tflite` is measured too.
+    """
+    export = open_export(folder)
+    source, formats = export.plan.source, export.manifest["formats"]
+    samples = read_samples(data, source, "test")
+    chosen = np.unique(np.linspace(0, len(samples) - 1, min(limit or len(samples), len(samples))).round()).astype(int)
+    inputs = {name: [each[index] for index in chosen] for name, each in samples.inputs.items()}
+    targets = samples.targets and [samples.targets[index] for index in chosen]
+    expected, first = run(source, inputs), source.outputs[0].name
+    on_host = target == "host" and not port
+    if "c" in formats or not on_host:
+        got, exact = _on_device(export, inputs, target, port)
+    else:
+        got, exact = _through(export, formats[0], inputs), None
+    result = {
+        "target": port or target,
+        "sequences": len(chosen),
+        "error": output_error(got, expected),
+        "bit_exact": exact,
+        "outside_calibration": _outside_calibration(export, inputs),
+    }
+    if metrics := score(source.card, got[first], targets):
+        result |= {"metrics": metrics, "source_metrics": score(source.card, expected[first], targets)}
+    if _is_classifier(source, "accuracy" in metrics):
+        result["agreement"] = float(
+            np.mean(_decisions(np.vstack(got[first])) == _decisions(np.vstack(expected[first])))
+        )
+    if on_host and "tflite" in formats:
+        result["tflite_error"] = output_error(_through(export, "tflite", inputs), expected)
+    return result
