@@ -16,7 +16,7 @@ _WAYS_OUT = {
 
 
 def read_model(source: str | PathLike[str] | Any, steps: int | None = None, width: int | None = None) -> Model:
-    """A `.keras`, `.h5` or `.onnx` file, or a live Keras model. `steps` and `width` fill in sizes that it leaves open."""
+    """A `.keras`, `.h5` or `.onnx` file, or a live Keras model. `steps` and `width` fill in sizes it leaves open."""
     if isinstance(source, str | PathLike):
         path = Path(source)
         if not path.exists():
