@@ -18,6 +18,7 @@ from edgernn.ir.verify import MAX_SIZE, verify
 
 TIME = Timeline()
 MAX_NODES = 100_000
+MAX_ELEMENTS = 1 << 26  # of all nodes together
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,7 @@ class Builder:
         self.draft = Draft()
         self.ports: list[Port] = []
         self.current_layer = ""
+        self.elements = 0
 
     @contextmanager
     def layer(self, name: str) -> Iterator[None]:
@@ -81,8 +83,9 @@ class Builder:
             self.current_layer = outer
 
     def _add(self, op: str, inputs: Sequence[Value], size: int, timeline: Timeline | None, **attrs: Any) -> Value:
-        if len(self.draft.nodes) >= MAX_NODES:
-            raise EdgernnError(f"the model needs more than {MAX_NODES:,} operators")
+        self.elements += size
+        if len(self.draft.nodes) >= MAX_NODES or self.elements > MAX_ELEMENTS:
+            raise EdgernnError(f"the model needs more than {MAX_NODES:,} operators or {MAX_ELEMENTS:,} values")
         if size < 1:
             raise EdgernnError("it would yield no values")
         self.draft.nodes.append(Node(op, tuple(x.index for x in inputs), int(size), attrs, self.current_layer))
