@@ -29,7 +29,7 @@ def aligned(tensors: Sequence[Tensor]) -> list[Tensor]:
     def follow(x: Tensor) -> Tensor:
         if x.shape[axis] not in (1, None, steps):
             raise EdgernnError(f"it joins sequences of {steps} and {x.shape[axis]} steps")
-        if x.is_repeated and x.time != axis:
+        if x.is_repeated and x.time is not None and x.time != axis:
             x = x.static() if x.shape[x.time] != longest[x.time] or x.shape[axis] == 1 else x.one_step()
         if x.time != axis and x.shape[axis] == 1:
             x = x.static()

@@ -15,10 +15,12 @@ from edgernn.errors import EdgernnError
 from edgernn.importers.keras.hdf5 import Hdf5
 from edgernn.importers.keras.release import Release
 
-MAX_JSON_BYTES = 16 << 20
+MAX_JSON_BYTES = 128 << 20
+MAX_JSON_VALUES = 1 << 22
 MAX_WEIGHTS_BYTES = 1 << 30  # with the optimizer's two copies
 # Trained weights hardly compress. A small file that swells far beyond this is a zip bomb.
 _MOST_COMPRESSION = 20
+_NEVER_A_BOMB = 16 << 20
 _SAVE_IT = 'save the whole model with model.save("model.keras")'
 
 
@@ -48,11 +50,16 @@ def open_saved(path: Path) -> Iterator[Saved]:
         raise EdgernnError(f"it cannot be read ({error.strerror or error})") from error
 
 
-def _parse_json(text: str | bytes, what: str) -> Any:
-    if len(text) > MAX_JSON_BYTES:
-        raise EdgernnError(f"its {what} is larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
+def _without_initializers(entries: dict[str, Any]) -> dict[str, Any]:
+    """An Embedding's initializer may spell out its whole table."""
+    return {key: value for key, value in entries.items() if not key.endswith("_initializer")}
+
+
+def _parse_json(text: bytes, what: str) -> Any:
+    if len(text) > MAX_JSON_BYTES or sum(map(text.count, b",[{")) > MAX_JSON_VALUES:
+        raise EdgernnError(f"its {what} is past the limit of {MAX_JSON_BYTES >> 20} MiB and {MAX_JSON_VALUES:,} values")
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=_without_initializers if what != CARD_MEMBER else None)
     except (ValueError, RecursionError) as error:
         raise EdgernnError(f"its {what} is damaged or nested too deeply ({error})") from error
 
@@ -63,7 +70,7 @@ def _read_h5(stream: BinaryIO) -> Saved:
     if config is None:
         raise EdgernnError(f"it describes no model, as when it holds only weights: {_SAVE_IT}")
     release = Release.parse(file.text("keras_version") or "1")
-    return Saved(release, _parse_json(config, "model_config"), file, False, Card())
+    return Saved(release, _parse_json(config.encode(), "model_config"), file, False, Card())
 
 
 def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
@@ -72,7 +79,7 @@ def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
     entry = archive.getinfo(name)
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise EdgernnError(f"its {name} is compressed in a way that Keras never uses")
-    if entry.file_size > min(limit, MAX_JSON_BYTES + entry.compress_size * _MOST_COMPRESSION):
+    if entry.file_size > min(limit, _NEVER_A_BOMB + entry.compress_size * _MOST_COMPRESSION):
         raise EdgernnError(f"its {name} would unpack to {entry.file_size:,} bytes, which is past the limit")
     with archive.open(entry) as member:
         return member.read(entry.file_size)  # without a size, all would be inflated before any check

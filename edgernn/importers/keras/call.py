@@ -6,19 +6,14 @@ from typing import Any
 from edgernn.errors import EdgernnError
 from edgernn.importers.keras.registry import RULES, Layer, Output, Wiring
 from edgernn.importers.keras.release import Release
-from edgernn.importers.keras.scope import Scope
+from edgernn.importers.keras.scope import Blocked, Scope
 from edgernn.importers.keras.tensor import Tensor
 from edgernn.importers.keras.wiring import leaves, map_leaves
 from edgernn.ir.builder import Builder
 from edgernn.ir.graph import Array
 
-MAX_CALLS = 5_000
 # What Python raises when saved JSON has the wrong types or lacks a part.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-
-
-class Blocked(Exception):
-    """A layer cannot run, for a reason that has been noted already."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +54,7 @@ def _with_masks(inputs: Any, masks: Any) -> Any:
 
 def apply(scope: Scope, layer: Layer, /, *args: Any, mask: Any = None, **kwargs: Any) -> Any:
     """Return the layer's output, or a list of them."""
-    scope.calls += 1
-    if scope.calls > MAX_CALLS:
-        raise Blocked
+    scope.effort.spend(calls=1)
     if layer.faults:
         raise Blocked
     if mask is not None:
@@ -74,7 +67,11 @@ def apply(scope: Scope, layer: Layer, /, *args: Any, mask: Any = None, **kwargs:
         raise Blocked  # a neighbour's fault hides which weights in a `.h5` file are this layer's
     for array in layer.weights.values():
         scope.parameters.setdefault(id(array), (scope.g.current_layer, array.size))
+    if mask is not None and "mask" in rule.accepts:
+        kwargs["mask"] = leaves(mask)[0]
     y = rule.lower(Call(scope, layer), *args, **{**layer.options, **kwargs})
+    if scope.release.lists_lose_masks and args and isinstance(args[0], list):
+        return map_leaves(lambda output: output.masked(None), y)
     return y.masked(args[0].mask) if rule.keeps_mask else y
 
 

@@ -1,5 +1,6 @@
 """From the saved JSON to layers, noting in each whatever rules it out."""
 
+import json
 import re
 from collections import Counter
 from itertools import count
@@ -10,7 +11,8 @@ from edgernn.importers.keras import rules
 from edgernn.importers.keras.registry import RULES, Layer, Options
 from edgernn.importers.keras.wiring import chain, connect, decode
 
-MAX_LAYERS = 2_000
+MAX_DESCRIPTION = 2 << 20
+MAX_LAYERS = 1_000
 MAX_DEPTH = 16
 
 _MODELS = ("Sequential", "Functional", "Model")
@@ -18,20 +20,10 @@ _KERAS_MODULES = ("keras", "tf_keras", "tensorflow")
 _HOLDS_CODE = "holds Python code, which edgernn never runs: rewrite it with built-in layers or keras.ops"
 # Options that change training, speed or bookkeeping, but never a prediction.
 _WITHOUT_EFFECT = re.compile(
-    r"\w+_(initializer|regularizer|constraint)|name|trainable|dtype|autocast|seed|(recurrent_)?dropout|use_cudnn"
+    r"\w+_(regularizer|constraint)|name|trainable|dtype|autocast|seed|(recurrent_)?dropout|use_cudnn"
     r"|implementation|batch_(input_)?shape|input_(shape|length)"
 )
 _ALWAYS_ONLY = {"training": False, "quantization_config": None, "lora_rank": None, "sparse": False, "ragged": False}
-
-
-def _folders(group: str, kinds: list[str]) -> list[str]:
-    """A `.keras` file keeps the weights of a list's layers under their classes: dense, dense_1, simple_rnn."""
-    seen, folders = Counter[str](), []
-    for kind in kinds:
-        word = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", kind).lower()
-        folders.append(f"{group}/{word}_{seen[word]}" if seen[word] else f"{group}/{word}")
-        seen[word] += 1
-    return folders
 
 
 def _is_built_in(saved: Options) -> bool:
@@ -39,18 +31,18 @@ def _is_built_in(saved: Options) -> bool:
 
 
 def _kind_of(saved: Options, options: Options) -> str:
-    kind = str(saved["class_name"])
+    kind, module = str(saved["class_name"]), saved.get("module") or ""
     if kind in ("TFOpLambda", "SlicingOpLambda"):
         return f"tf.{options.pop('function')}"
-    if kind in (*_MODELS, "InputLayer") or "layers" in saved.get("module", "") or "trainable" in options:
+    if kind in (*_MODELS, "InputLayer") or "layers" in module or "trainable" in options:
         return kind
-    return f"ops.{kind}" if f"ops.{kind}" in RULES or ".ops." in saved.get("module", "") else kind
+    return f"ops.{kind}" if f"ops.{kind}" in RULES or ".ops." in module else kind
 
 
 def accepted_options(layer: Layer, options: Options) -> Options:
     """Those that the layer's rule takes. Any other that could change the result becomes a fault of the layer."""
     rule = RULES[layer.kind]
-    accepts, only = {*rule.accepts, "mask"}, {**_ALWAYS_ONLY, **rule.only}
+    accepts, only = rule.accepts | {"mask"}, {**_ALWAYS_ONLY, **rule.only}
     for key, value in options.items():
         if key in only:
             if value is not None and value != only[key]:
@@ -92,8 +84,7 @@ class _Parser:
         return layer
 
     def _group(self, group: str, saved: list[Options], depth: int) -> dict[str, Layer]:
-        layers = [self.layer(each, depth + 1) for each in saved]
-        return dict(zip(_folders(group, [layer.kind for layer in layers]), layers, strict=True))
+        return {f"{group}/{index}": self.layer(each, depth + 1) for index, each in enumerate(saved)}
 
     def _model(self, model: Layer, options: Options, depth: int) -> None:
         if "layers" not in options:
@@ -128,4 +119,6 @@ class _Parser:
 
 
 def parse_model(config: Any) -> Layer:
+    if len(json.dumps(config)) > MAX_DESCRIPTION:
+        raise EdgernnError(f"its description of the layers is past the limit of {MAX_DESCRIPTION >> 20} MiB")
     return _Parser().layer(config, 0)

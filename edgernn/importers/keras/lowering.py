@@ -4,14 +4,15 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from edgernn.card import Card
 from edgernn.errors import EdgernnError, UnsupportedModel
-from edgernn.importers.keras.call import MAX_CALLS, Blocked, run_network
+from edgernn.importers.keras.call import run_network
 from edgernn.importers.keras.registry import Layer, Wiring
 from edgernn.importers.keras.release import Release
-from edgernn.importers.keras.scope import Findings, Scope
+from edgernn.importers.keras.scope import MAX_CALLS, MAX_ELEMENTS_MOVED, Blocked, Findings, Scope
 from edgernn.importers.keras.tensor import Shape, Tensor, changed, checked
 from edgernn.ir.builder import TIME
 from edgernn.ir.log_mel import LogMel
@@ -20,6 +21,7 @@ from edgernn.ir.schedule import Timeline
 from edgernn.layers.sound import pcm_input
 
 MAX_INPUTS = 64
+_MOST_PASSES = 6
 
 
 def _faults(layer: Layer, label: str = "") -> Iterator[str]:
@@ -71,8 +73,8 @@ def _add_input(scope: Scope, name: str, shape: Shape, timeline: Timeline | None,
         value = pcm_input(scope.g, name, math.prod(step), LogMel.from_json(card.audio))
     else:
         vocabulary = scope.findings.vocabularies.get(name)
-        kind = "token" if vocabulary else "real"
-        value = scope.g.input(Port(name, math.prod(step), timeline, kind, vocabulary, None if len(step) == 1 else step))
+        port = Port(name, math.prod(step), timeline, shape=None if len(step) == 1 else step)
+        value = scope.g.input(replace(port, kind="token", vocabulary=vocabulary) if vocabulary else port)
     return Tensor(scope, value, shape, 0 if timeline else None)
 
 
@@ -118,37 +120,38 @@ def _steps(scope: Scope, model: Model, shapes: dict[str, Shape], window: int | N
     return steps
 
 
-def lower(root: Layer, release: Release, card: Card, steps: int | None) -> Model:
-    faults = list(dict.fromkeys(_faults(root)))
-    if root.wiring is None:
-        raise UnsupportedModel(faults or [f'"{root.name}" ({root.kind}) is a single layer, and not a model'])
-    shapes, findings, calls = _input_shapes(root, root.wiring), Findings(), 0
-    while True:
-        scope = Scope(release, steps or card.window, copy.deepcopy(findings), calls=calls)
-        timelines = _timelines(shapes, findings)
+def _run(root: Layer, wiring: Wiring, shapes: dict[str, Shape], card: Card, first: Scope) -> tuple[Scope, list[Tensor]]:
+    """Write the layers into a graph, again and again until they find out nothing new about the inputs."""
+    findings = first.findings
+    for _ in range(_MOST_PASSES):
+        scope = Scope(first.release, first.steps, copy.deepcopy(findings), effort=first.effort)
+        timelines, outputs = _timelines(shapes, findings), []
         inputs = [_add_input(scope, name, shape, timelines.get(name), card) for name, shape in shapes.items()]
-        try:
-            outputs = run_network(scope, root.wiring, inputs)
-        except Blocked:
-            outputs = []
-        if (calls := scope.calls) > MAX_CALLS:
-            raise EdgernnError(f"it is past the limit of {MAX_CALLS:,} calls of layers")
+        with suppress(Blocked):
+            outputs = run_network(scope, wiring, inputs)
+        if scope.effort.is_spent:
+            break
         if scope.findings == findings:
             if not outputs:
-                raise UnsupportedModel(dict.fromkeys(faults + scope.obstacles))
-            model = _build(scope, _output_names(root.wiring, set(shapes)), outputs)
-            if model.streams or findings.cannot_stream or not scope.collecting:
-                break
-            scope.findings.cannot_stream, obstacle = True, model.stream_obstacle
+                raise UnsupportedModel(dict.fromkeys([*_faults(root), *scope.obstacles]))
+            return scope, outputs
         findings = scope.findings
+    raise EdgernnError(f"it is past the limit of {MAX_CALLS:,} calls of layers and {MAX_ELEMENTS_MOVED:,} values")
+
+
+def lower(root: Layer, release: Release, card: Card, steps: int | None) -> Model:
+    if (wiring := root.wiring) is None:
+        raise UnsupportedModel([*_faults(root)] or [f'"{root.name}" ({root.kind}) is a single layer, and not a model'])
+    shapes = _input_shapes(root, wiring)
+    names = _output_names(wiring, set(shapes))
+    scope, outputs = _run(root, wiring, shapes, card, Scope(release, steps or card.window, Findings()))
+    model = _build(scope, names, outputs)
+    if scope.collecting and not model.streams:
+        scope.findings.cannot_stream = True
+        scope, outputs = _run(root, wiring, shapes, card, scope)
+        model = replace(_build(scope, names, outputs), stream_obstacle=model.stream_obstacle)
     parameters = Counter[str]()
     for label, size in scope.parameters.values():
         parameters[label] += size
-    return replace(
-        model,
-        steps=_steps(scope, model, shapes, steps),
-        card=card,
-        parameters=dict(parameters),
-        origin=f"Keras {release.text}",
-        stream_obstacle=obstacle if findings.cannot_stream else model.stream_obstacle,
-    )
+    steps = _steps(scope, model, shapes, steps)
+    return replace(model, steps=steps, card=card, parameters=dict(parameters), origin=f"Keras {release.text}")

@@ -19,7 +19,7 @@ class Rule:
     # The names of its weights, in the order of saving. "folder/name" is a weight of a sublayer.
     weights: Callable[[Options], list[str]] = lambda options: []
     statistics: tuple[str, ...] = ()  # those of its weights that are not trained
-    # Takes the layers that it wraps out of the options, and returns them by their folder in a `.keras` file.
+    # Takes the layers that it wraps out of the options, and returns each, or a list, by its folder in a `.keras` file.
     inner: Callable[[Options], dict[str, Any]] = lambda options: {}
     only: Mapping[str, Any] = field(default_factory=dict)  # options that are supported at one value alone
     keeps_mask: bool = False  # its output has the mask of its input

@@ -32,6 +32,16 @@ class Release:
         return self.number < (3, 16)
 
     @property
+    def initial_states_hide_masks(self) -> bool:
+        """Keras 3 hands a tensor's mask to a layer's `mask` argument only if it is the call's one tensor argument."""
+        return self.is_keras_3
+
+    @property
+    def lists_lose_masks(self) -> bool:
+        """From 3.0 to 3.3, a layer that takes a list of tensors hands on none of their masks."""
+        return (3, 0) <= self.number < (3, 4)
+
+    @property
     def merges_unite_masks(self) -> bool:
         """From 3.4, a merged step counts if it does in any input, and Multiply and Maximum skip masked inputs."""
         return self.number >= (3, 4)

@@ -8,6 +8,13 @@ from edgernn.ir.builder import Builder, Value
 from edgernn.ir.ops import MOVES
 from edgernn.ir.staging import READS
 
+MAX_CALLS = 5_000
+MAX_ELEMENTS_MOVED = 1 << 25
+
+
+class Blocked(Exception):
+    """A layer cannot run, for a reason that is reported elsewhere."""
+
 
 @dataclass
 class Findings:
@@ -17,6 +24,24 @@ class Findings:
     sequences: set[str] = field(default_factory=set)  # inputs with one axis, which turns out to be time
     joined: set[tuple[str, str]] = field(default_factory=set)  # time axes that must step together
     cannot_stream: bool = False
+
+
+@dataclass
+class Effort:
+    """Bounds the time that any file can take. Nested models can ask for exponentially many calls."""
+
+    calls: int = 0
+    elements: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.calls > MAX_CALLS or self.elements > MAX_ELEMENTS_MOVED
+
+    def spend(self, calls: int = 0, elements: int = 0) -> None:
+        self.calls += calls
+        self.elements += elements
+        if self.is_spent:
+            raise Blocked
 
 
 @dataclass
@@ -31,7 +56,7 @@ class Scope:
     collecting: set[str] = field(default_factory=set)  # layers that take a whole sequence as one vector
     assumed_steps: bool = False  # a layer is right only for exactly `steps`
     bounded_steps: bool = False  # a layer is right for at most `steps`
-    calls: int = 0
+    effort: Effort = field(default_factory=Effort)
 
     def longest(self) -> int:
         if self.steps is None:

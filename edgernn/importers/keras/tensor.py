@@ -137,6 +137,7 @@ class Tensor:
     def rearranged(self, move: Callable[[Array], Array], time: int | None) -> "Tensor":
         """Do to the elements what `move` does to one step's array, whose time axis has size 1 and ends up at `time`."""
         places = move(np.arange(self.value.size).reshape(self.step_shape))
+        self.scope.effort.spend(elements=max(places.size, self.value.size))
         shape = changed(places.shape, time, None if self.time is None else self.shape[self.time])
         return Tensor(self.scope, self.scope.g.gather(self.value, places), checked(shape), time)
 

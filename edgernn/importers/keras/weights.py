@@ -1,13 +1,16 @@
 """Finding each layer's weights: by folder in a `.keras` file, and by order in a `.h5` file."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from edgernn.importers.keras.archive import Saved
 from edgernn.importers.keras.hdf5 import Hdf5
 from edgernn.importers.keras.registry import RULES, Layer
 
 Slot = tuple[Layer, str]
+# Keras 2.13 stores layers under this list, where each one with weights comes twice.
+_OLD_LIST = "layer_checkpoint_dependencies"
 
 
 def attach_weights(model: Layer, saved: Saved) -> None:
@@ -31,14 +34,25 @@ def _fill(owner: Layer, slots: list[Slot], paths: list[str], file: Hdf5) -> None
         layer.weights[name] = file.array(path)
 
 
+def _inner_folders(layer: Layer, listed_twice: bool) -> Iterator[tuple[str, Layer]]:
+    """The layers of a list lie under their classes, as dense, dense_1 and simple_rnn."""
+    seen = Counter[str]()
+    for key, inner in layer.inner.items():
+        group, in_list, _ = key.partition("/")
+        word = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", inner.kind).lower()
+        yield (f"{group}/{word}{f'_{seen[word]}' if seen[word] else ''}" if in_list else key), inner
+        seen[word] += 2 if listed_twice and layer.wiring and any(map(_names, inner.parts())) else 1
+
+
 def _attach_by_folder(model: Layer, file: Hdf5) -> None:
     folders: dict[str, dict[int, str]] = defaultdict(dict)
     for path in file.paths:
         # Older releases wrote backslashes on Windows, and the names of private attributes.
-        plain = re.sub(r"[\\/]_?", "/", f"/{path}").replace("/layer_checkpoint_dependencies/", "/layers/")
+        plain = re.sub(r"[\\/]_?", "/", f"/{path}").replace(f"/{_OLD_LIST}/", "/layers/")
         if found := re.fullmatch(r"(.*/)vars/(\d{1,4})", plain):
             folders[found[1]][int(found[2])] = path
     loaded: dict[str, Layer] = {}
+    listed_twice = any(_OLD_LIST in path for path in file.paths)
 
     def attach(layer: Layer, folder: str, label: str) -> None:
         names = _names(layer)
@@ -49,7 +63,7 @@ def _attach_by_folder(model: Layer, file: Hdf5) -> None:
         elif not layer.faults:
             _fill(layer, [(layer, name) for name in names], paths, file)
             loaded[label] = layer
-        for key, inner in layer.inner.items():
+        for key, inner in _inner_folders(layer, listed_twice):
             attach(inner, f"{folder}{key}/", inner.name if layer.wiring else f"{label}/{key}")
 
     attach(model, "/", "")

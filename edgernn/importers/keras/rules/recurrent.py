@@ -123,10 +123,13 @@ def _recurrent_layer(kind: str, inner: Callable[[Options], dict[str, Any]]) -> C
     return rule(kind, inner=inner, only={"time_major": False, "constants": None, "num_constants": 0})
 
 
-def _sequence_and_starts(inputs: Any, initial_state: Any) -> tuple[Tensor, list[Tensor]]:
-    """Keras 2 saves the initial states as further inputs."""
+def _arguments(
+    call: Call, inputs: Any, initial_state: Any, mask: Tensor | None
+) -> tuple[Tensor, list[Any], Tensor | None]:
+    """The sequence, the initial states, which Keras 2 saves as further inputs, and the mask that is obeyed."""
     x, *starts = leaves(inputs)
-    return x, starts or [start for start in leaves(initial_state) if start is not None]
+    starts = starts or [start for start in leaves(initial_state) if start is not None]
+    return x, starts, mask if starts and call.release.initial_states_hide_masks else x.mask
 
 
 @_recurrent_layer("RNN", lambda options: {"cell": options.pop("cell")})
@@ -139,6 +142,7 @@ def rnn(
     call: Call,
     inputs: Any,
     initial_state: Any = None,
+    mask: Tensor | None = None,
     return_sequences: bool = False,
     return_state: bool = False,
     go_backwards: bool = False,
@@ -146,7 +150,7 @@ def rnn(
     unroll: bool = False,
     zero_output_for_mask: bool = False,
 ) -> list[Tensor]:
-    g, (given, initial) = call.g, _sequence_and_starts(inputs, initial_state)
+    g, (given, initial, obeyed) = call.g, _arguments(call, inputs, initial_state, mask)
     if given.rank != 2:
         raise EdgernnError(f"it needs steps of features, but its input has the shape {given.shape}")
     if stateful and initial:
@@ -154,7 +158,7 @@ def rnn(
     if stateful:
         call.scope.stateful.add(g.current_layer)
     x = given.along(0)
-    steps, keep = x.value, given.mask.along(0, x.value.timeline).value if given.mask else None
+    steps, keep = x.value, obeyed.along(0, x.value.timeline).value if obeyed else None
     if keep and keep.size != 1:
         raise EdgernnError("its mask has more than one value for each step")
     if go_backwards:
@@ -171,8 +175,8 @@ def rnn(
     def last(value: Value) -> Tensor:
         return Tensor(call.scope, g.last(value), (value.size,))
 
-    mask = given.mask if call.release.sequence_layers_pass_masks else None
-    output = x.holding(y, (x.shape[0], y.size)).masked(mask) if return_sequences else last(y)
+    passed_on = given.mask if call.release.sequence_layers_pass_masks else None
+    output = x.holding(y, (x.shape[0], y.size)).masked(passed_on) if return_sequences else last(y)
     return [output, *(map(last, states) if return_state else ())]
 
 
@@ -192,14 +196,14 @@ _MERGES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 @rule("Bidirectional", inner=_both_directions, only={"constants": None, "num_constants": 0})
 def bidirectional(
-    call: Call, inputs: Any, initial_state: Any = None, merge_mode: str | None = "concat"
+    call: Call, inputs: Any, initial_state: Any = None, mask: Tensor | None = None, merge_mode: str | None = "concat"
 ) -> list[Tensor]:
-    given, starts = _sequence_and_starts(inputs, initial_state)
+    given, starts, obeyed = _arguments(call, inputs, initial_state, mask)
     x, half = given.along(0).masked(given.mask), len(starts) // 2
     sequences = bool(call.layer.inner["forward_layer"].options.get("return_sequences"))
     zeroes = sequences and call.release.bidirectional_zeroes_masked_steps
-    forward, *states = call.inner("forward_layer", x, starts[:half], zero_output_for_mask=zeroes)
-    backward, *more = call.inner("backward_layer", x, starts[half:], zero_output_for_mask=zeroes)
+    forward, *states = call.inner("forward_layer", x, starts[:half], mask=obeyed, zero_output_for_mask=zeroes)
+    backward, *more = call.inner("backward_layer", x, starts[half:], mask=obeyed, zero_output_for_mask=zeroes)
     if sequences:
         backward = backward.holding(call.g.reverse(backward.value))
     outputs = [forward, backward] if merge_mode is None else [_MERGES[merge_mode](forward, backward)]
