@@ -66,7 +66,7 @@ def calibrated_ranges(model: Model, sequences: Sequences) -> dict[str, dict[str,
     """Each channel's least and greatest value, rounded outwards to a 256th of its span: a range, not a sample."""
     ranges = {}
     for port in model.inputs:
-        if port.kind == "real":
+        if port.kind == "real" and not port.rate:  # the front end has room for any PCM
             rows = np.vstack(sequences[port.name]).astype(np.float64)
             low, high = rows.min(axis=0), rows.max(axis=0)
             grain = 2.0 ** np.floor(np.log2(np.maximum(high - low, 1e-30)) - 8)

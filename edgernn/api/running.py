@@ -1,12 +1,15 @@
 """What `edgernn run` prints: one line out for each line in."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from edgernn.api.running_language import clips, pcm_blocks, text_answers
+from edgernn.data.sound import holds_sound
 from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
 from edgernn.runtime.folder import Export
@@ -15,6 +18,18 @@ from edgernn.runtime.stream import Stream
 Sample = dict[str, Array]  # one step, by input name
 MAX_WHOLE_STEPS = 1_000_000  # that a model which cannot stream, and has no window, takes as one sequence
 _FILE_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options of `edgernn run` that say what the data is, and what to make of it."""
+
+    ends: bool
+    counts: bool
+    pcm: bool
+    length: int
+    temperature: float
+    seed: int
 
 
 def _flat(outputs: Any) -> Array | None:
@@ -93,3 +108,21 @@ def answers(stream: Stream, samples: Iterable[Sample], ends_only: bool = False) 
     if ends_only or (stream.window and not each_step):
         return _windowed(stream, samples, ends_only)
     return (_whole if stream.signature.stream_obstacle else _stepping)(stream, samples)
+
+
+def lines_for(export: Export, stream: Stream, data: str, reading: Reading) -> Iterator[Array | str | None]:
+    card, port = export.plan.source.card, export.plan.model.inputs[0]
+    if reading.pcm:
+        yield from answers(stream, ({port.name: block} for block in pcm_blocks(port, data)), reading.ends)
+    elif card.audio and holds_sound(data):
+        for clip in clips(card, data):
+            blocks = ({port.name: block} for block in clip)
+            yield from answers(stream, blocks, ends_only=True) if reading.ends else [stream.run(clip)]
+    elif card.text and Path(data).suffix.lower() not in (".npy", ".npz"):
+        yield from text_answers(stream, data, reading.length, reading.temperature, reading.seed)
+    else:
+        scaled = [port for port in export.plan.model.inputs if reading.counts and port.scale]
+        for samples in recordings(export, data):
+            if scaled:
+                samples = (each | {port.name: port.to_real(each[port.name]) for port in scaled} for each in samples)
+            yield from answers(stream, samples, reading.ends)

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from edgernn.data.decoding import translate_greedily
 from edgernn.data.samples import read_samples
 from edgernn.data.scoring import score
+from edgernn.data.text_scoring import bleu
+from edgernn.data.tokens import tokenizers
 from edgernn.ir.graph import Array
 from edgernn.ir.interpret import Sequences, run, run_raw
 from edgernn.ir.model import Model
@@ -62,6 +65,23 @@ def _on_device(export: Export, inputs: Sequences, target: str, port: str | None)
     return {each.name: [each.to_real(values) for values in got[each.name]] for each in model.outputs}, exact
 
 
+def _bleu(export: Export, inputs: Sequences, references: list[str]) -> dict[str, Any]:
+    """Of what the export, on this computer, and the source model write by themselves."""
+    source, formats = export.plan.source, export.manifest["formats"]
+    stream, writer = open_stream(export, "native" if "c" in formats else formats[0]), tokenizers(source.card)[1]
+    sentences = inputs[source.inputs[0].name]
+
+    def next_scores(sources: list[Array], beginnings: list[Array]) -> list[Array]:
+        given = dict(zip(inputs, (sources, [each[:, None] for each in beginnings]), strict=True))
+        return [scores[-1] for scores in run(source, given)[source.outputs[0].name]]
+
+    written = {
+        "metrics": map(stream.translate_tokens, sentences),
+        "source_metrics": translate_greedily(next_scores, sentences, source.window or 0),
+    }
+    return {key: {"bleu": bleu([*map(writer.decode, tokens)], references)} for key, tokens in written.items()}
+
+
 def verify(
     folder: str | PathLike[str], data: Any, target: str = "host", port: str | None = None, limit: int | None = None
 ) -> dict[str, Any]:
@@ -90,6 +110,8 @@ def verify(
     }
     if metrics := score(source.card, got[first], targets):
         result |= {"metrics": metrics, "source_metrics": score(source.card, expected[first], targets)}
+    elif source.card.task == "translate" and targets:
+        result |= _bleu(export, inputs, targets)
     if _is_classifier(source, "accuracy" in metrics):
         result["agreement"] = float(
             np.mean(_decisions(np.vstack(got[first])) == _decisions(np.vstack(expected[first])))

@@ -61,7 +61,7 @@ def holds_texts(source: Any, features: Sequence[str] | None) -> bool:
         return False
     separator, width = find_separator(head, str(source))
     rows = [row for row in csv.reader(head, delimiter=separator) if len(row) == width]
-    if len(rows) < 2 or separator == " ":
+    if len(rows) < 2 or width < 2 or separator == " ":
         return False
     columns = list(zip(*rows, strict=True))
     if features:
@@ -92,8 +92,7 @@ def read_labelled(path: Path, text: str | None, label: str | None, group: str | 
     named = any(class_key(name) in first for name in (text, label) if name and not name.isdecimal())
     layout, rows = table.headed(named or not any(first[index] in distinct[index] for index in few))
 
-    sizes = [sum(map(len, cells)) for cells in columns]
-    texts = layout.column(text) if text else sizes.index(max(sizes))
+    texts = layout.column(text) if text else _widest(rows)
     groups = layout.column(group) if group and group != "none" else None
     labels = layout.column(label) if label else _label_column(layout, [i for i in few if i not in (texts, groups)])
     if labels == texts:
@@ -114,6 +113,18 @@ def read_labelled(path: Path, text: str | None, label: str | None, group: str | 
         raise EdgernnError(f"{path} has no row with both a text and a label.")
     names = [[layout.names[index]] if layout.has_header else [str(index + 1)] for index in (texts, labels)]
     return Dataset(str(path), recordings, classes, *names, precut=True)
+
+
+def read_column(path: Path, name: str) -> list[str]:
+    """The texts of a table that need not have labels: under this name, or else in the widest column."""
+    table = _Table.read(path)
+    layout, rows = table.headed(class_key(name) in map(class_key, table.rows[0]) and not name.isdecimal())
+    column = layout.column(name) if layout.has_header else _widest(rows)
+    return [row[column] for row in rows]
+
+
+def _widest(rows: list[list[str]]) -> int:
+    return int(np.argmax([sum(map(len, cells)) for cells in zip(*rows, strict=True)]))
 
 
 def _label_column(layout: Layout, candidates: list[int]) -> int:

@@ -9,7 +9,7 @@ from edgernn.card import Card
 from edgernn.data import corpus
 from edgernn.data.recordings import Dataset
 from edgernn.data.sound import read_sounds, side_of
-from edgernn.data.text_scoring import passages
+from edgernn.data.text_scoring import one_in, passages
 from edgernn.data.tokens import BOUNDARY, tokenizers
 from edgernn.ir.log_mel import LogMel
 
@@ -29,8 +29,9 @@ def read_for_card(source: Path, card: Card, side: str) -> tuple[Inputs, list[Any
     if card.task == "translate":
         sources, references = zip(*corpus.read_pairs(source, *columns), strict=True)
         targets = [np.array([BOUNDARY, *writer.encode(text)]) for text in references]
-        tokens = [reader.encode_sentence(text) for text in sources]
-        return [_as_steps(tokens, card.window), _as_steps(targets, card.window)], list(references)
+        kept = slice(None, None, one_in(sum(map(len, targets)), len(writer)))
+        tokens = [reader.encode_sentence(text) for text in sources[kept]]
+        return [_as_steps(tokens, card.window), _as_steps(targets[kept], card.window)], list(references[kept])
     if not corpus.holds_texts(source, None):
         lines = filter(str.strip, corpus.read_text(source).split("\n"))
         return [_as_steps([reader.encode_sentence(line) for line in lines], None)], None

@@ -80,7 +80,7 @@ def open_table(source: str | Path) -> Iterator[tuple[Layout, Iterator[Row]]]:
         raise EdgernnError(f"there is no file {source}.")
     stream = io.TextIOWrapper(sys.stdin.buffer if piped else open(source, "rb"), "utf-8-sig", newline="")  # noqa: SIM115
     try:
-        lines = _lines(stream, name)
+        lines = text_lines(stream, name)
         head = _head(lines, patient=stream.seekable())
         separator, width = find_separator(head, name)
         layout, first_line = _layout(head, separator, width, name)
@@ -89,7 +89,7 @@ def open_table(source: str | Path) -> Iterator[tuple[Layout, Iterator[Row]]]:
         stream.detach() if piped else stream.close()
 
 
-def _lines(stream: TextIO, name: str) -> Iterator[str]:
+def text_lines(stream: TextIO, name: str) -> Iterator[str]:
     try:
         while line := stream.readline(MAX_LINE):
             if len(line) == MAX_LINE:

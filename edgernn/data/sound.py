@@ -53,8 +53,8 @@ def usual_rate(source: Path) -> int:
     return min(rates.most_common(1)[0][0], _USUAL_RATE)
 
 
-def read_clip(source: Path | IO[bytes], rate: int, where: str) -> np.ndarray:
-    """One file as the device would hear it: mono, at `rate`, in steps of 2**-15 within [-1, 1)."""
+def read_clip(source: Any, rate: int, where: str) -> np.ndarray:
+    """One file, given as a path or opened, as the device would hear it: mono, at `rate`, and in steps of 2**-15."""
     with _opened(source, where) as sound:
         samples, own_rate = sound.read(dtype="float32", always_2d=True).mean(axis=1), sound.samplerate
     if not len(samples):

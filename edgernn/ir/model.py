@@ -25,6 +25,7 @@ class Port:
     # An input of a float model has a scale only if its integers have a fixed meaning, as PCM does.
     scale: tuple[float, ...] | None = None
     offset: tuple[float, ...] | None = None
+    rate: int | None = None  # samples a second, if each step is a block of PCM
 
     def to_integers(self, values: Array) -> Array:
         """Round half away from zero and saturate, with NaN as zero: in float32, exactly as the C does."""

@@ -11,6 +11,6 @@ def pcm_input(g: Builder, name: str, bands: int, mel: LogMel) -> Value:
     if bands != mel.bands:
         raise EdgernnError(f"it takes {bands} values a step, but its audio front end gives {mel.bands}")
     with g.layer("log_mel"):
-        port = Port(name, mel.hop, TIME, scale=(2.0**-PCM_EXPONENT,) * mel.hop, offset=(0.0,) * mel.hop)
+        port = Port(name, mel.hop, TIME, scale=(2.0**-PCM_EXPONENT,) * mel.hop, offset=(0.0,) * mel.hop, rate=mel.rate)
         recent = g.window(g.input(port), -(-mel.frame // mel.hop))
         return g.op("log_mel", [g.slice(recent, recent.size - mel.frame, mel.frame)], mel.bands, **mel.to_json())

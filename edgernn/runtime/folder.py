@@ -45,6 +45,7 @@ def signature_of(plan: Plan) -> Signature:
         plan.window,
         plan.hop,
         model.card.labels,
+        model.card,
     )
 
 

@@ -6,15 +6,19 @@ The Raspberry Pi wrapper carries this module, so it needs only NumPy and plain d
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from edgernn.card import Card
+from edgernn.data.sound import read_clip
 from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
 from edgernn.ir.model import Port
 from edgernn.ir.schedule import Stage, Step, Tensor, run_stages
+from edgernn.runtime.language import TextVerbs
 
 _ONE = np.ones(1, bool)
 
@@ -32,6 +36,7 @@ class Signature:
     window: int | None
     hop: int | None
     labels: list[str]
+    card: Card = field(default_factory=Card)
 
 
 def _numbers(port: Port, values: Any) -> Array:
@@ -39,6 +44,10 @@ def _numbers(port: Port, values: Any) -> Array:
         array = np.asarray(values, np.float64 if port.kind == "token" else np.float32)
     except (TypeError, ValueError) as error:
         raise EdgernnError(f'input "{port.name}" must be numbers: {error}') from None
+    if port.rate and np.asarray(values).dtype.kind in "iu":
+        if np.abs(array).max(initial=0) > 32768:
+            raise EdgernnError(f'input "{port.name}" takes counts of 16-bit PCM, or floats in [-1, 1).')
+        return array / np.float32(32768)
     if port.kind != "token":
         return array
     wrong = ~((array == np.floor(array)) & (array >= 0) & (array < (port.vocabulary or 2**31)))
@@ -60,7 +69,11 @@ def as_sample(port: Port, values: Any) -> Array:
 
 def as_sequence(port: Port, values: Any) -> Array:
     """A whole sequence, laid out as the source model takes it less the batch axis, as `[steps, size]`."""
+    if port.rate and isinstance(values, (str, PathLike)):
+        values = read_clip(values, port.rate, str(values))
     array = _numbers(port, values)
+    if port.rate and array.ndim == 1:
+        array = np.pad(array, (0, -len(array) % port.size)).reshape(-1, port.size)
     if 0 < port.time_axis < array.ndim:
         array = np.moveaxis(array, port.time_axis, 0)
     if not array.ndim or np.prod(array.shape[1:]) != port.size:
@@ -71,7 +84,7 @@ def as_sequence(port: Port, values: Any) -> Array:
     return array.reshape(len(array), port.size)
 
 
-class Stream(ABC):
+class Stream(TextVerbs, ABC):
     """A back end supplies `reset`, `_step` and `_run`, on checked arrays by port name."""
 
     def __init__(self, signature: Signature) -> None:
@@ -98,7 +111,12 @@ class Stream(ABC):
         return None if outputs is None else self._shaped(outputs)
 
     def run(self, sequence: Any) -> Any:
-        """From a fresh state: what the source model returns, less its batch axis."""
+        """From a fresh state: what the source model returns, less its batch axis.
+
+        A model that was trained on text also takes a string, and one trained on sound its samples or a file's path.
+        """
+        if isinstance(sequence, str) and self.signature.card.text:
+            sequence = self._tokenizers[0].encode_sentence(sequence)
         given = self._by_port(sequence)
         inputs = {port.name: (as_sequence if port.timeline else as_sample)(port, values) for port, values in given}
         return self._shaped(self.run_flat(inputs))

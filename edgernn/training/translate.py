@@ -21,7 +21,8 @@ from edgernn.card import Card
 from edgernn.console import say
 from edgernn.data import vocabulary
 from edgernn.data.corpus import Pair, read_pairs
-from edgernn.data.text_scoring import bleu, translate_greedily
+from edgernn.data.decoding import translate_greedily
+from edgernn.data.text_scoring import bleu
 from edgernn.data.tokens import BOUNDARY, tokenizers
 from edgernn.errors import EdgernnError
 from edgernn.training.batching import by_length, epochs_for, pad, pad_with_mask

@@ -1,15 +1,33 @@
-"""Drawing a token from a model's logits, in the integers of firmware_export/kernels/text.h."""
+"""Choosing tokens from a model's logits, exactly as firmware_export/kernels/text.h does."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from edgernn.data.tokens import FIRST_TOKEN
+from edgernn.data.tokens import BOUNDARY, FIRST_TOKEN
 from edgernn.errors import EdgernnError
 
 MAX_TEMPERATURE = 100
 _WORD = 0xFFFFFFFF
 _ONE_HALVING = 1 << 20
+
+# Takes sources and the beginnings of their translations; returns the scores of each one's next token.
+NextScores = Callable[[list[np.ndarray], list[np.ndarray]], Sequence[np.ndarray]]
+
+
+def translate_greedily(next_scores: NextScores, sources: Sequence[np.ndarray], most: int) -> list[list[int]]:
+    """Take the likeliest token until it is the boundary, or there are `most`. The C's loop does the same."""
+    written: list[list[int]] = [[] for _ in sources]
+    going = list(range(len(sources)))
+    while going and len(written[going[0]]) < most:
+        beginnings = [np.array([BOUNDARY, *written[index]], np.int32) for index in going]
+        scores = next_scores([sources[index] for index in going], beginnings)
+        chosen = {index: BOUNDARY + int(row[BOUNDARY:].argmax()) for index, row in zip(going, scores, strict=True)}
+        going = [index for index in going if chosen[index] != BOUNDARY]
+        for index in going:
+            written[index].append(chosen[index])
+    return written
 
 
 class Sampler:
