@@ -20,6 +20,12 @@ ERNN_INLINE int16_t ernn_from_real(float real, float offset, float gain)
     return (int16_t)ernn_saturate((int32_t)(scaled + (bits >> 31 ? -0.5f : 0.5f)), 16);
 }
 
+/* The comparisons are false for NaN, and tokens below zero stand for zero anyway. */
+ERNN_INLINE int32_t ernn_token_from_real(float real)
+{
+    return real >= 2147483648.0f ? INT32_MAX : real > 0.0f ? (int32_t)real : 0;
+}
+
 ERNN_INLINE float ernn_to_real(int16_t integer, float scale, float offset)
 {
     volatile float product = (float)integer * scale;

@@ -5,6 +5,66 @@
 #include "common.h"
 #include "tables.h"
 
+/* Tells a profiler, if there is one, that work on a layer begins. */
+ERNN_INLINE void ernn_mark(void (*mark)(int layer), int layer)
+{
+    if (mark) {
+        mark(layer);
+    }
+}
+
+/* Counts one step of a stride, and says whether the layers behind it run. */
+ERNN_INLINE bool ernn_tick(uint32_t *steps_until_due, uint32_t period)
+{
+    const bool due = *steps_until_due == 0;
+    *steps_until_due = (due ? period : *steps_until_due) - 1;
+    return due;
+}
+
+/* How many of the steps `first`, `first + period`, ... come before `steps`. */
+ERNN_INLINE size_t ernn_length(size_t steps, size_t first, size_t period)
+{
+    return steps > first ? (steps - first - 1) / period + 1 : 0;
+}
+
+/* A layer that sees a sequence whole sees zeros from its end to the `room` that it was built for. */
+ERNN_INLINE void ernn_clear_rows(void *sequence, size_t row_bytes, size_t rows, size_t room)
+{
+    if (rows < room) {
+        memset((char *)sequence + rows * row_bytes, 0, (room - rows) * row_bytes);
+    }
+}
+
+ERNN_INLINE void ernn_copy(int16_t *y, size_t size, const int16_t *x)
+{
+    memcpy(y, x, size * sizeof *y);
+}
+
+ERNN_INLINE void ernn_copy_tokens(int32_t *y, size_t size, const int32_t *x)
+{
+    memcpy(y, x, size * sizeof *y);
+}
+
+ERNN_INLINE void ernn_copy_constant(int16_t *y, size_t size, const int16_t *constant)
+{
+    ernn_copy_flash(y, constant, size * sizeof *y);
+}
+
+/* A delay line drops its oldest values and takes new ones at its end. */
+ERNN_INLINE void ernn_push(int16_t *line, size_t size, const int16_t *x, size_t entering)
+{
+    memmove(line, line + entering, (size - entering) * sizeof *line);
+    ernn_copy(line + size - entering, entering, x);
+}
+
+/* Numbers that share an array with tokens arrive in 32 bits. */
+ERNN_INLINE void ernn_shorten(int16_t *y, size_t size, const int32_t *x)
+{
+    for (size_t i = 0; i < size; i++) {
+        y[i] = (int16_t)ernn_saturate(x[i], 16);
+    }
+}
+
 ERNN_INLINE int16_t ernn_round_wide(int64_t x, int shift)
 {
     const int64_t rounded = (x + ((INT64_C(1) << shift) >> 1)) >> shift;
@@ -31,16 +91,16 @@ ERNN_INLINE size_t ernn_table_row(int32_t token, int32_t rows)
     return (size_t)(token < 0 ? 0 : token < rows ? token : rows - 1);
 }
 
-ERNN_INLINE void ernn_lookup(int16_t *y, size_t size, const int16_t *table, int32_t rows, int32_t token)
+ERNN_INLINE void ernn_lookup(int16_t *y, size_t size, const int16_t *table, int32_t rows, const int32_t *token)
 {
-    ernn_copy_flash(y, table + ernn_table_row(token, rows) * size, size * sizeof *y);
+    ernn_copy_constant(y, size, table + ernn_table_row(*token, rows) * size);
 }
 
 /* The table holds bytes, with a multiplier for each row. */
 ERNN_INLINE void ernn_scaled_lookup(int16_t *y, size_t size, const uint32_t *table, const int16_t *multipliers,
-                                    int32_t rows, int32_t token)
+                                    int32_t rows, const int32_t *token)
 {
-    const size_t row = ernn_table_row(token, rows);
+    const size_t row = ernn_table_row(*token, rows);
     const int32_t multiplier = ernn_read16(multipliers + row);
     for (size_t i = 0; i < size; i++) {
         y[i] = (int16_t)ernn_round_shift(ernn_read8((const int8_t *)table + row * size + i) * multiplier, 7);
@@ -136,10 +196,9 @@ ERNN_INLINE void ernn_softmax_group(int16_t *y, const int16_t *x, const int16_t 
 }
 
 /* `mask` may be NULL. `shift` brings the input to 12 bits of fraction. */
-ERNN_INLINE void ernn_softmax(int16_t *y, size_t groups, const int16_t *x, const int16_t *mask, size_t length,
-                              int shift)
+ERNN_INLINE void ernn_softmax(int16_t *y, size_t size, const int16_t *x, const int16_t *mask, size_t length, int shift)
 {
-    for (size_t at = 0; at < groups * length; at += length) {
+    for (size_t at = 0; at < size; at += length) {
         ernn_softmax_group(y + at, x + at, mask ? mask + at : NULL, length, shift);
     }
 }

@@ -1,1 +1,5 @@
-"""Standalone C99."""
+"""Standalone C99: what goes under `src/` in an export."""
+
+from edgernn.backends.c.sources import layer_names, render
+
+__all__ = ["layer_names", "render"]

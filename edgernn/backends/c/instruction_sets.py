@@ -30,6 +30,4 @@ class InstructionSet:
 PORTABLE = InstructionSet("portable", "", portable.pack, portable.pack_sparse)
 
 # The first whose condition holds is compiled.
-INSTRUCTION_SETS = (
-    PORTABLE,
-)
+INSTRUCTION_SETS = (PORTABLE,)

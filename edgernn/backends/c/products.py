@@ -1,0 +1,93 @@
+"""The matrix products of one fused loop: their operands, their kernel calls, and their weights as one stream."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgernn.backends.c.instruction_sets import InstructionSet
+from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, SPARSE_ROWS, Rows, padded
+from edgernn.ir.graph import Array, Graph, Node
+from edgernn.ir.verify import largest_sums
+
+# A block of a sparse matrix costs up to 1.6 times what it costs in a dense one, so sparse wins below this share.
+_MOST_BLOCKS_KEPT = 0.6
+_MOST_SPARSE_COLUMNS = 1 << 14  # so that 16 bits can address an operand in bytes, however it is padded
+
+
+def _padded_parts(weights: Array, parts: list[int], multiple: int) -> Array:
+    return np.hstack([padded(part, multiple, axis=1) for part in np.split(weights, np.cumsum(parts)[:-1], axis=1)])
+
+
+def kept_share(weights: Array, parts: list[int]) -> float:
+    """The share of a matrix's blocks that are not zero. `parts` are the sizes of its inputs."""
+    whole = padded(_padded_parts(weights, parts, SPARSE_COLUMNS), SPARSE_ROWS)
+    blocks = whole.reshape(len(whole) // SPARSE_ROWS, SPARSE_ROWS, -1, SPARSE_COLUMNS)
+    return float(blocks.any(axis=(1, 3)).mean())
+
+
+def is_sparse(weights: Array, parts: list[int]) -> bool:
+    return weights.shape[1] <= _MOST_SPARSE_COLUMNS and kept_share(weights, parts) <= _MOST_BLOCKS_KEPT
+
+
+@dataclass
+class Product:
+    """Gates that one kernel call computes: `linear` nodes with the same operands and shift."""
+
+    indices: list[int]
+    gates: list[Node]
+    parts: list[int]  # the size of each operand
+    bits: int
+    sparse: bool
+
+    @property
+    def operands(self) -> tuple[int, ...]:
+        return self.gates[0].inputs
+
+    @property
+    def shift(self) -> int:
+        return int(self.gates[0]["shift"])
+
+    @property
+    def width(self) -> int:
+        """Which of an instruction set's two kinds of operand it takes."""
+        return 8 if self.bits <= 8 else 16
+
+    @property
+    def sum_bits(self) -> int:
+        largest = max(largest_sums(gate["weights"], gate["bias"], self.bits).max() for gate in self.gates)
+        return int(largest).bit_length() + 1
+
+    def blocks(self, instruction_set: InstructionSet) -> Iterator[bytes]:
+        """The weights of each call. Its rows take the gates in turn, for as many units at a time as there are lanes."""
+        constants, units = instruction_set.constants, self.gates[0].size
+        weights, bias, multiplier = (
+            np.concatenate([gate[attr] for gate in self.gates]) for attr in ("weights", "bias", "multiplier")
+        )
+        weights = _padded_parts(weights, self.parts, constants[f"TILE_COLUMNS_{self.width}"])
+        rows = Rows(weights, bias, multiplier, self.bits, self.sum_bits, self.shift)
+        order = np.argsort(np.arange(len(rows)) % units // constants["LANES"], kind="stable")
+        pack = instruction_set.pack_sparse if self.sparse else instruction_set.pack
+        step = constants["BLOCK"] * len(self.gates)
+        return (pack(rows.take(order[at : at + step])) for at in range(0, len(rows), step))
+
+
+def group_products(graph: Graph, indices: list[int]) -> list[Product]:
+    """The products among these nodes, those with the most operands first."""
+    groups: dict[object, Product] = {}
+    for index in indices:
+        if (node := graph.nodes[index]).op == "linear":
+            parts = [graph.nodes[source].size for source in node.inputs]
+            sparse = is_sparse(node["weights"], parts)
+            alone = Product([], [], parts, graph.nodes[node.inputs[0]]["bits"], sparse)
+            # A sparse block is rows of one gate, so those gates cannot take turns.
+            product = groups.setdefault(index if sparse else (node.inputs, node["shift"]), alone)
+            product.indices.append(index)
+            product.gates.append(node)
+    return sorted(groups.values(), key=lambda product: -len(product.operands))
+
+
+def weight_stream(products: list[Product], instruction_set: InstructionSet) -> Array:
+    """Words in the order in which the loop reads them: block by block, and within a block product by product."""
+    calls = zip(*(product.blocks(instruction_set) for product in products), strict=True)
+    return np.frombuffer(b"".join(packed for block in calls for packed in block), np.dtype("<u4"))
