@@ -155,6 +155,12 @@ def export(
         manifest["refined_layers"] = choice.refined_layers(calibration)
         manifest["error_by_layer"] = choice.error_by_layer(calibration, held_out)
         files |= c.render(plan) | projects.render(plan)
+    if "tflite" in formats:
+        from edgernn.backends.tflite.building import build
+
+        built = build(plan, calibration, held_out, precision, max_error)
+        precisions["tflite"], errors["tflite"], manifest["tflite"] = built.precision, built.error, built.section
+        files |= built.files
     if "onnx" in formats:
         from edgernn.backends import onnx
 

@@ -1,0 +1,68 @@
+"""The scales of the tensors that users fill and read.
+
+A tensor has one scale and, at 16 bits, no zero point, where a port has both for each channel. So the flatbuffer either
+converts from and to the source model's units itself, or leaves that to the wrappers and says "normalized" in the name.
+"""
+
+import numpy as np
+
+from edgernn.backends.tflite.arithmetic import FULL_SCALE, Arithmetic
+from edgernn.backends.tflite.subgraph import Tensor
+from edgernn.ir.interpret import run
+from edgernn.ir.model import Model, Port
+from edgernn.passes.error import output_error
+from edgernn.passes.ports import with_scales
+from edgernn.passes.search import MARGIN, HeldOut
+
+
+def has_one_scale(port: Port) -> bool:
+    return port.kind == "token" or (len(set(port.scale or ())) == 1 and not any(port.offset or ()))
+
+
+def with_one_scale(port: Port) -> Port:
+    """It covers the range of every channel."""
+    if has_one_scale(port):
+        return port
+    return with_scales(port, (np.abs(np.array(port.offset)) / FULL_SCALE + np.array(port.scale)).max(), np.zeros(1))
+
+
+def tensor_scales(port: Port) -> dict[str, list[float]]:
+    """One scale and offset for each channel, or a single one if they share it."""
+    kept = slice(1 if has_one_scale(port) else None)
+    return {"scale": list(port.scale or ())[kept], "offset": list(port.offset or ())[kept]}
+
+
+def ports_to_normalize(model: Model, held_out: HeldOut, max_error: float) -> set[str]:
+    """The ports whose rounding to one scale would by itself take nearly all of the error that is allowed."""
+    probe, names = held_out.probe, set()
+    for port in model.inputs:
+        if not has_one_scale(port):
+            plain = with_one_scale(port)
+            rounded = {
+                **probe.inputs,
+                port.name: [plain.to_real(plain.to_integers(x)) for x in probe.inputs[port.name]],
+            }
+            if not output_error(run(probe.source, rounded), probe.expected) <= MARGIN * max_error:
+                names.add(port.name)
+    for port in model.outputs:
+        if not has_one_scale(port):
+            # Each channel by its own spread: the large ones would hide the loss of a small one.
+            spreads = np.vstack(probe.expected[port.name]).std(axis=0)
+            noise = np.max(with_one_scale(port).scale or 0) / np.sqrt(12)
+            if (noise > max_error / 2 * spreads[spreads > 0]).any():
+                names.add(port.name)
+    return names
+
+
+def from_source_units(g: Arithmetic, x: Tensor, port: Port, scale: float) -> Tensor:
+    """The port's integers, at the scale that they have in the graph. `x` may hold several steps."""
+    offsets, scales = (np.resize(np.array(part), x.size) for part in (port.offset, port.scale))
+    if offsets.any():
+        x = g.subtract(x, g.counts(np.rint(offsets / x.scale), x), x.scale)
+    return g.times(x, scale / scales, scale)
+
+
+def to_source_units(g: Arithmetic, y: Tensor, port: Port) -> Tensor:
+    offsets, scale = np.array(port.offset), np.max(with_one_scale(port).scale or 0)
+    y = g.times(y, np.array(port.scale) / y.scale, scale)
+    return g.add(y, g.counts(np.rint(offsets / scale), y), scale) if offsets.any() else y
