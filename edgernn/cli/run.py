@@ -29,6 +29,7 @@ def command(folder: Path, data: str | None, backend: str, labels: bool, prompt: 
     DATA may be - for standard input.
     """
     from edgernn.api.running import Reading, lines_for
+    from edgernn.runtime.answers import as_line
     from edgernn.runtime.folder import open_export
     from edgernn.runtime.loading import open_stream
 
@@ -48,6 +49,6 @@ def command(folder: Path, data: str | None, backend: str, labels: bool, prompt: 
         elif labels:
             writer.writerow([stream.labels[y.argmax()], f"{y.max():.4g}"])
         else:
-            sys.stdout.write(",".join(["%.7g"] * len(y)) % tuple(y.tolist()) + "\n")
+            sys.stdout.write(as_line(y))
         if live:
             sys.stdout.flush()
