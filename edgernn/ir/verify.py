@@ -176,6 +176,7 @@ def _check_port(port: Port, integer: bool) -> None:
     _check_timeline(port.timeline)
     _require(isinstance(port.name, str) and _whole(port.size, 1, MAX_SIZE), "a port has a name and a size")
     _require(port.shape is None or np.prod(port.shape) == port.size, "a port's shape has its size")
+    _require(port.rate is None or _whole(port.rate, 1, INT32_MAX), "a sample rate is a count")
     _require(port.vocabulary is None or _whole(port.vocabulary, 1, INT32_MAX), "a vocabulary is a count")
     if integer and port.kind != "token":
         numbers = np.array([port.scale, port.offset], np.float64)

@@ -16,11 +16,11 @@ from edgernn.data.recordings import moments
 from edgernn.data.sound import read_sounds, side_of, usual_rate
 from edgernn.errors import EdgernnError
 from edgernn.ir.log_mel import LogMel
+from edgernn.training.augmented import Augmented, shuffled_parts
 from edgernn.training.batching import epochs_for, some
 from edgernn.training.framework import keras
-from edgernn.training.network import normalized
+from edgernn.training.network import normalized, recurrent_stack
 from edgernn.training.options import Design, Request
-from edgernn.training.pooled import Pooled, shuffled_parts
 from edgernn.training.task import Part, Task
 
 _SPEED = 0.12  # the most that a clip is sped up or slowed down, as a logarithm
@@ -55,7 +55,7 @@ def prepare(request: Request) -> Task:
     return ClassifySound(replace(parts.card, window=window, audio=mel.to_json()), examples)
 
 
-class ClassifySound(Pooled):
+class ClassifySound(Augmented):
     def __init__(self, card: Card, parts: dict[Part, Examples]) -> None:
         super().__init__(card, parts)
         self.mel = LogMel.from_json(card.audio)
@@ -69,15 +69,14 @@ class ClassifySound(Pooled):
         mean, deviation = moments(map(self.features, clips))
         return mean, np.full_like(mean, max(deviation.mean(), 1.0))
 
-    def entrance(self, design: Design) -> tuple[Any, Any]:
-        x = keras.Input((None, self.mel.bands), name="x")
-        return x, normalized(x, *self.scaling)
-
-    def pool(self, hidden: Any, mask: Any) -> Any:
+    def summary(self, design: Design, mask: Any) -> tuple[list[Any], Any]:
         """The maximum does not care where in the clip the sound lies, nor how much quiet surrounds it."""
+        x = keras.Input((None, self.mel.bands), name="x")
+        hidden = recurrent_stack(normalized(x, *self.scaling), replace(design, dropout=0), sequences=True, mask=mask)
         if mask is not None:
             hidden = keras.ops.where(mask[:, :, None], hidden, -1e4)
-        return keras.layers.GlobalMaxPooling1D(name="pooling")(hidden)
+        pooled = keras.layers.GlobalMaxPooling1D(name="pooling")(hidden)
+        return [x], keras.layers.Dropout(design.dropout, name="dropout")(pooled)
 
     def features(self, sequence: np.ndarray) -> np.ndarray:
         return self.mel.real(self.mel.frames(sequence)).astype(np.float32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,15 @@ from edgernn.data import vocabulary
 from edgernn.data.corpus import read_labelled, words_each
 from edgernn.data.examples import Examples, whole
 from edgernn.data.tokens import FIRST_TOKEN, UNKNOWN, tokenizers
+from edgernn.training.augmented import Augmented, shuffled_parts
 from edgernn.training.batching import epochs_for
 from edgernn.training.framework import keras
+from edgernn.training.network import recurrent_stack
 from edgernn.training.options import Design, Request
-from edgernn.training.pooled import Pooled, shuffled_parts
-from edgernn.training.task import Part, Task
+from edgernn.training.task import Batch, Part, Task
 
 _EMBEDDING = 32
-_WORD_DROPOUT, _CHARACTER_DROPOUT = 0.3, 0.03  # also what teaches the model the unknown token
+_TOKEN_DROPOUT = 0.1  # also what teaches the model the unknown token
 _VOCABULARY = 8000
 _LONGEST = 1000  # tokens of one text that are trained on
 
@@ -49,41 +51,50 @@ def prepare(request: Request) -> Task:
     return ClassifyText(replace(parts.card, text={"input": tokenizer.to_json()}), examples)
 
 
-class ClassifyText(Pooled):
+class ClassifyText(Augmented):
+    """Each token's vector starts along the classes that the token speaks for, as naive Bayes would weigh it.
+
+    A few thousand sentences are too few for gradients alone to find that before the network overfits. In training,
+    each text's own share of the counts is taken out again, or a word that occurs once would give its label away.
+    """
+
     def __init__(self, card: Card, parts: dict[Part, Examples]) -> None:
         super().__init__(card, parts)
-        self.tokenizer = tokenizers(card)[0]
-        self.vocabulary = len(self.tokenizer)
-        # Words carry their own evidence from the start. What letters mean together is still to be learned.
-        updates, dropout, rate = (500, 0.5, 1.5e-3) if self.tokenizer.stem else (3000, 0.2, 5e-3)
-        epochs = epochs_for(updates, len(parts["train"]), Design.batch_size, most=60)
-        self.defaults = Design(units=(32,), dropout=dropout, epochs=epochs, learning_rate=rate)
+        tokenizer, train, classes = tokenizers(card)[0], parts["train"], len(card.labels)
+        self.occurrences = np.zeros((len(tokenizer), classes), np.float32)
+        for tokens, label in zip(train.inputs, train.targets, strict=True):
+            self.occurrences[np.unique(tokens), label] += 1
+        self.occurrences[:FIRST_TOKEN] = 0
+        # What each class would get if `classes` more occurrences of a token were spread by chance.
+        self.prior = classes * (self.occurrences.sum(axis=0) + 1) / (self.occurrences.sum() + classes)
+        # Words carry their evidence from the start. What letters mean together is still to be learned.
+        updates, rate = (500, 2e-3) if tokenizer.stem else (3000, 5e-3)
+        epochs = epochs_for(updates, len(train), Design.batch_size, most=60)
+        self.defaults = Design(units=(32,), dropout=0.3, epochs=epochs, learning_rate=rate)
 
-    def entrance(self, design: Design) -> tuple[Any, Any]:
-        x = keras.Input((None,), dtype="int32", name="x")
-        start = self._first_embedding(np.random.default_rng(design.seed))
-        embedded = keras.layers.Embedding(*start.shape, weights=[start], name="embedding")(x)
-        return x, keras.layers.Dropout(design.dropout, name="embedding_dropout")(embedded)
-
-    def pool(self, hidden: Any, mask: Any) -> Any:
-        return keras.layers.GlobalAveragePooling1D(name="pooling")(hidden, mask=mask)
+    def summary(self, design: Design, mask: Any) -> tuple[list[Any], Any]:
+        inputs = [keras.Input((None,), dtype="int32", name="x")]
+        start = np.log1p(self.occurrences / self.prior) @ self._directions(design)
+        start += np.random.default_rng(design.seed).normal(0, 0.01, start.shape)
+        hidden = keras.layers.Embedding(*start.shape, weights=[start], name="embedding")(inputs[0])
+        if mask is not None:
+            inputs.append(keras.Input((None, _EMBEDDING), name="own_evidence"))
+            hidden = hidden - inputs[1]
+        hidden = keras.layers.Dropout(design.dropout, name="embedding_dropout")(hidden)
+        return inputs, recurrent_stack(hidden, design, sequences=False, memory=self.longest, mask=mask)
 
     def varied(self, sequence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        share = _WORD_DROPOUT if self.tokenizer.stem else _CHARACTER_DROPOUT
-        return np.where(rng.random(len(sequence)) < share, UNKNOWN, sequence)
+        return np.where(rng.random(len(sequence)) < _TOKEN_DROPOUT, UNKNOWN, sequence)
 
-    def _first_embedding(self, rng: np.random.Generator) -> np.ndarray:
-        """Start each word along the classes that it speaks for, as naive Bayes would weigh it.
+    def batches(self, part: Part, design: Design, rng: np.random.Generator) -> Iterator[Batch]:
+        directions = self._directions(design)
+        for (tokens, mask), labels, weights in super().batches(part, design, rng):
+            seen, prior = self.occurrences[tokens, labels[:, None]], self.prior[labels, None]
+            own = np.log((seen + prior) / (np.maximum(seen - 1, 0) + prior)) * (part == "train")
+            yield (tokens, mask, own[..., None] * directions[labels, None]), labels, weights
 
-        A few thousand sentences are too few for gradients alone to find this before the network overfits.
-        """
-        train, classes = self.parts["train"], len(self.card.labels)
-        counts = np.zeros((self.vocabulary, classes))
-        for tokens, label in zip(train.inputs, train.targets, strict=True):
-            counts[np.unique(tokens), label] += 1
-        shares = (counts.sum(axis=0) + 1) / (counts.sum() + classes)
-        evidence = np.log(counts / shares + classes)
-        evidence -= evidence.mean(axis=1, keepdims=True)
-        evidence[:FIRST_TOKEN] = 0
-        directions = rng.normal(0, 0.15 / np.sqrt(classes), (classes, _EMBEDDING))
-        return (evidence @ directions + rng.normal(0, 0.01, (self.vocabulary, _EMBEDDING))).astype(np.float32)
+    def _directions(self, design: Design) -> np.ndarray:
+        """One for each class. They add up to zero, so a token that all classes use alike starts at zero."""
+        classes = len(self.card.labels)
+        directions = np.random.default_rng([design.seed, 1]).normal(0, 0.4 / np.sqrt(classes), (classes, _EMBEDDING))
+        return (directions - directions.mean(axis=0)).astype(np.float32)

@@ -15,6 +15,7 @@ from edgernn.backends.c.layouts.chords import tanh_chords
 from edgernn.backends.c.self_test import self_test, token_count
 from edgernn.backends.c.stages import Driver
 from edgernn.backends.c.step import Wiring, write_step
+from edgernn.backends.c.vocabulary import text_facts
 from edgernn.backends.fingerprint import fingerprint
 from edgernn.backends.plan import Files, Plan
 from edgernn.backends.templates import fill
@@ -95,6 +96,7 @@ def render(plan: Plan, instruction_sets: Collection[str] | None = None) -> Files
     facts |= {"memory": facts["parameters"][0], "arguments": text.arguments(facts["parameters"])}
     chosen = _chosen(instruction_sets, constants)
     facts |= {"headers": sorted(constants.headers), "instruction_sets": chosen}
+    facts |= text_facts(model) if model.card.text else {}
     kind = "stream" if model.streams else "whole"
     sources = {
         f"{name}.h": fill(f"templates/c/{kind}.h.j2", **facts),
@@ -104,6 +106,9 @@ def render(plan: Plan, instruction_sets: Collection[str] | None = None) -> Files
         ),
     }
     files: Files = {path: text.wrapped(source) for path, source in sources.items()}
+    if model.card.text:
+        files[f"{name}_text.c"] = fill("templates/text/text.c.j2", **facts)
+        constants.headers.add("text.h")
     files[f"{name}_weights.h"] = fill("templates/c/weights.h.j2", **facts, definitions=constants.definitions())
     for each in chosen:
         layout = fill(

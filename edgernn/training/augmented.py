@@ -1,4 +1,4 @@
-"""One class for each clip or sentence, from the recurrent layers' outputs pooled over time."""
+"""What the classifiers of sound and of text share: examples of any length, each varied anew in every epoch."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from edgernn.training.batching import by_length, pad, pad_with_mask, predict
 from edgernn.training.classify import Classify
 from edgernn.training.framework import keras
 from edgernn.training.labelling import evaluate_labels, label_weights
-from edgernn.training.network import recurrent_stack
 from edgernn.training.options import Design, Request
 from edgernn.training.parts import Parts, check_classes, divide
 from edgernn.training.task import Batch, Evaluation, Part
@@ -33,15 +32,12 @@ def shuffled_parts(dataset: Dataset, request: Request, test: Dataset | None, lea
     return divide(dataset, request, least, test.relabel(dataset.classes).recordings if test else None)
 
 
-class Pooled(Classify):
+class Augmented(Classify):
     """The model that is saved has no mask, since the device never pads."""
 
     @abstractmethod
-    def entrance(self, design: Design) -> tuple[Any, Any]:
-        """The model's input, and what the recurrent layers get from it."""
-
-    @abstractmethod
-    def pool(self, hidden: Any, mask: Any) -> Any: ...
+    def summary(self, design: Design, mask: Any) -> tuple[list[Any], Any]:
+        """The model's inputs, and one vector for the whole sequence. Only the twin has a mask."""
 
     @abstractmethod
     def varied(self, sequence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -51,12 +47,10 @@ class Pooled(Classify):
         return steps
 
     def build(self, design: Design, training: bool) -> keras.Model:
-        x, hidden = self.entrance(design)
         mask = keras.Input((None,), dtype="bool", name="mask") if training else None
-        hidden = recurrent_stack(hidden, replace(design, dropout=0), sequences=True, mask=mask)
-        hidden = keras.layers.Dropout(design.dropout, name="dropout")(self.pool(hidden, mask))
+        (x, *others), hidden = self.summary(design, mask)
         y = keras.layers.Dense(len(self.card.labels), activation="softmax", name="y")(hidden)
-        return keras.Model((x, mask) if training else x, y, name=self.card.task)
+        return keras.Model((x, mask, *others) if training else x, y, name=self.card.task)
 
     def batches(self, part: Part, design: Design, rng: np.random.Generator) -> Iterator[Batch]:
         examples, size = self.parts[part], design.batch_size
