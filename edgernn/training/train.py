@@ -50,11 +50,14 @@ def prepare(request: Request) -> Task:
     return import_module(f"edgernn.training.{module}").prepare(request)
 
 
-def finish(task: Task, design: Design, fitted: Fitted, output: Path) -> dict[str, Any]:
+def finish(
+    task: Task, design: Design, fitted: Fitted, output: Path, figures: dict[str, Any] | None = None
+) -> dict[str, Any]:
     """Score the model on the test part, which nothing has looked at so far, and save it."""
     if fitted.interrupted:
         say("Stopped. Saving the best weights so far.")
     evaluation = task.evaluate(fitted.model, "test")
+    evaluation.figures.update(figures or {})
     calibration = task.calibration(np.random.default_rng(design.seed))
     reaches = gradient_reach(fitted.model, {name: [*map(task.features, x)] for name, x in calibration.items()})
     result = {

@@ -1,0 +1,1 @@
+"""Searching for the best model that fits a budget on a target."""
