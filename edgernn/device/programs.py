@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -121,9 +122,14 @@ def compile_object(
     return output
 
 
+def preprocess(target: Target, source: Path, flags: Sequence[str] = ()) -> str:
+    return run_tool(target, *_gcc(target), *flags, "-E", source)
+
+
 def _link_options(target: Target) -> list[object]:
     if not (machine := target.machine):
-        return [EMULATOR_SOURCES / "hosted.c", *([] if target.is_host else ["-Wl,--gc-sections"])]
+        apple = target.is_host and sys.platform == "darwin"
+        return [EMULATOR_SOURCES / "hosted.c", "-Wl,-dead_strip" if apple else "-Wl,--gc-sections"]
     addresses = {
         "code_origin": machine.code,
         "constants_origin": machine.constants,

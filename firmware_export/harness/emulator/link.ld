@@ -1,4 +1,4 @@
-/* The addresses come from targets.py. QEMU loads each section where it belongs, so reset copies nothing. */
+/* The addresses come from targets.py. QEMU loads and zeroes each section in place, so reset need not. */
 ENTRY(reset)
 SECTIONS {
     . = code_origin;
@@ -8,12 +8,7 @@ SECTIONS {
     .rodata : { *(.rodata .rodata.* .srodata .srodata.*) }
     . = ram_origin;
     .data : { *(.data .data.* .sdata .sdata.*) }
-    .bss : ALIGN(4) {
-        bss_start = .;
-        *(.bss .bss.* .sbss .sbss.* COMMON)
-        . = ALIGN(4);
-        bss_end = .;
-    }
+    .bss : { *(.bss .bss.* .sbss .sbss.* COMMON) }
     end = .;
-    ASSERT(end + 0x10000 <= stack_top, "the program needs more RAM than the emulated board has")
+    ASSERT(end + 0x90000 <= stack_top, "the program needs more RAM than the emulated board has")
 }

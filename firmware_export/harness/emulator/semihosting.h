@@ -28,8 +28,6 @@ static void leave(int status) {
 __attribute__((aligned(4))) static void fault(void) { leave(FAULT_STATUS); }
 
 static void run_main(void) {
-    extern uint32_t bss_start[], bss_end[];
-    for (volatile uint32_t *word = bss_start; word < bss_end; word++) *word = 0;
     input_file = call(SYS_OPEN, (uintptr_t) "input", MODE_READ, 5);
     output_file = call(SYS_OPEN, (uintptr_t) "output", MODE_WRITE, 6);
     leave(main());
