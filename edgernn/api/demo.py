@@ -8,7 +8,6 @@ import numpy as np
 from edgernn.api.benching import bench
 from edgernn.api.exporting import export
 from edgernn.console import say
-from edgernn.errors import EdgernnError
 from edgernn.runtime.loading import load
 
 DATA = Path(__file__).resolve().parents[1] / "demo" / "shoulder_exercises.npz"
@@ -28,15 +27,8 @@ def _streamed_accuracy(folder: Path) -> float:
 
 
 def export_and_measure(model: Path, folder: Path) -> dict[str, Any]:
-    from edgernn.device.estimate import estimate
-    from edgernn.runtime.folder import open_export
-
     say("Exporting")
     exported = export(model, folder, name=NAME)
     say("Streaming the test people's samples, and measuring the cost")
-    result = {**exported, "exported_accuracy": _streamed_accuracy(folder), "host": bench(folder)}
-    try:
-        return {**result, "target": TARGET, "cost": bench(folder, TARGET)}
-    except EdgernnError as missing_tools:
-        cost = estimate(open_export(folder).plan.model, TARGET, exported["precision"]["c"])
-        return {**result, "target": TARGET, "cost": cost, "to_emulate": str(missing_tools)}
+    accuracy = _streamed_accuracy(folder)
+    return {**exported, "exported_accuracy": accuracy, "host": bench(folder), "cost": bench(folder, TARGET)}

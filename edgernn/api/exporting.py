@@ -23,6 +23,7 @@ from edgernn.ir.graph import Array
 from edgernn.ir.model import Model
 from edgernn.passes.calibrate import calibrate
 from edgernn.passes.search import HeldOut, cheapest
+from edgernn.report import page
 from edgernn.runtime.folder import FORMAT_VERSION, GRAPHS, MANIFEST, fingerprint, pack_plan, seal
 
 FORMATS = ("c", "tflite", "onnx")
@@ -165,6 +166,7 @@ def export(
         from edgernn.backends import onnx
 
         files |= onnx.render(plan)
+    files |= page.render(plan, manifest, held_out.probe.inputs)
     write_folder(folder, _finish(files, manifest))
     reported = ("name", "formats", "precision", "error", "refined_layers", "error_by_layer", "streams", "window", "hop")
     return {"folder": str(folder), **{key: manifest.get(key) for key in reported}}

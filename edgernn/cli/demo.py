@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from edgernn.cli.shared import PATH, Result, answer, json_option
+from edgernn.targets import TARGETS
 
 
 def _demo(folder: Path) -> Result:
@@ -24,7 +25,7 @@ def _show(result: Result) -> None:
         "float accuracy": f"{result['float_accuracy']:.1%} on two people that training never saw",
         "exported accuracy": f"{result['exported_accuracy']:.1%} ({result['precision']['c']} C, one sample at a time)",
         "latency, this computer": f"{result['host']['nanoseconds']:,.0f} ns a step (measured)",
-        f"latency, {result['target']}": f"{cost['cycles']:,} cycles a step, {cost['cycles'] / 80:.0f} us at 80 MHz "
+        f"latency, {cost['target']}": f"{cost['cycles']:,} cycles a step, {cost['cycles'] / 80:.0f} us at 80 MHz "
         f"({cost['source']})",
         "flash": f"{cost['flash']:,} bytes ({cost['source']})",
         "RAM": f"{cost['ram']:,} bytes, stack included ({cost['source']})",
@@ -34,8 +35,8 @@ def _show(result: Result) -> None:
     click.echo(
         f"\nThe model is {result['model']}, its C is in {folder / 'src'}, and {folder / 'report.html'} shows the rest."
     )
-    if "to_emulate" in result:
-        click.echo(f"\nThe {result['target']} figures are estimates: {result['to_emulate']}")
+    if cost["source"] == "estimated":
+        click.echo(f"For exact {cost['target']} figures, and no board: {TARGETS[cost['target']].install_command}")
 
 
 @click.command("demo")
