@@ -44,7 +44,7 @@ def aligned(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 def combine(function: Callable[..., Value], *operands: Any) -> Tensor:
     """An elementwise function of tensors and constants, which broadcast as in NumPy."""
-    first = next(x for x in operands if isinstance(x, Tensor))
+    first, *_ = (x for x in operands if isinstance(x, Tensor))
 
     def as_tensor(x: Any) -> Tensor:
         if isinstance(x, Tensor):

@@ -1,6 +1,5 @@
 """The two containers: a `.keras` zip of JSON and HDF5, and a `.h5` file with the JSON in an attribute."""
 
-import io
 import json
 import zipfile
 import zlib
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from edgernn.card import CARD_MEMBER, Card
 from edgernn.errors import EdgernnError
@@ -40,14 +39,14 @@ def open_saved(path: Path) -> Iterator[Saved]:
         raise EdgernnError(f"it is a folder or a device: {_SAVE_IT}" if path.exists() else "there is no such file")
     try:
         with path.open("rb") as stream:
-            start = stream.read(8)
-            if not start.startswith((b"PK", b"\x89HDF")):
-                raise EdgernnError(f"it is {'neither a .keras nor a .h5 file' if start else 'empty'}: {_SAVE_IT}")
-            saved = _read_archive(stream) if start.startswith(b"PK") else _read_h5(stream)
-            with closing(saved.weights):
-                yield saved
+            start = stream.read(4)
+        if not start.startswith((b"PK", b"\x89HDF")):
+            raise EdgernnError(f"it is {'neither a .keras nor a .h5 file' if start else 'empty'}: {_SAVE_IT}")
+        saved = _read_archive(path) if start.startswith(b"PK") else _read_h5(path)
     except OSError as error:
         raise EdgernnError(f"it cannot be read ({error.strerror or error})") from error
+    with closing(saved.weights):
+        yield saved
 
 
 def _without_initializers(entries: dict[str, Any]) -> dict[str, Any]:
@@ -64,8 +63,10 @@ def _parse_json(text: bytes, what: str) -> Any:
         raise EdgernnError(f"its {what} is damaged or nested too deeply ({error})") from error
 
 
-def _read_h5(stream: BinaryIO) -> Saved:
-    file = Hdf5(stream)
+def _read_h5(path: Path) -> Saved:
+    if path.stat().st_size > MAX_WEIGHTS_BYTES:
+        raise EdgernnError(f"it is larger than the limit of {MAX_WEIGHTS_BYTES >> 30} GiB")
+    file = Hdf5(path.read_bytes())
     config = file.text("model_config")
     if config is None:
         raise EdgernnError(f"it describes no model, as when it holds only weights: {_SAVE_IT}")
@@ -85,9 +86,9 @@ def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
         return member.read(entry.file_size)  # without a size, all would be inflated before any check
 
 
-def _read_archive(stream: BinaryIO) -> Saved:
+def _read_archive(path: Path) -> Saved:
     try:
-        with zipfile.ZipFile(stream) as archive:
+        with zipfile.ZipFile(path) as archive:
 
             def json_of(name: str) -> Any:
                 return _parse_json(_member(archive, name, MAX_JSON_BYTES), name)
@@ -97,4 +98,4 @@ def _read_archive(stream: BinaryIO) -> Saved:
             weights = _member(archive, "model.weights.h5", MAX_WEIGHTS_BYTES)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise EdgernnError(f"the archive is damaged or cut off ({error})") from error
-    return Saved(release, config, Hdf5(io.BytesIO(weights)), True, card)
+    return Saved(release, config, Hdf5(weights), True, card)

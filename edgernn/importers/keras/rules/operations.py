@@ -26,7 +26,9 @@ def _binary(op: str, *kinds: str) -> None:
 
 
 def _reduction(kind: str, *kinds: str) -> None:
-    rule(*kinds)(lambda call, x, axis=None, keepdims=False: fold(x, x.axes(axis), kind, keepdims))
+    rule(*kinds, only={"initial": None})(
+        lambda call, x, axis=None, keepdims=False: fold(x, x.axes(axis), kind, keepdims)
+    )
 
 
 _unary(lambda g, x: -x, "ops.Negative", "tf.math.negative")
