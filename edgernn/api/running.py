@@ -6,15 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from edgernn.api.running_language import clips, pcm_blocks, text_answers
+from edgernn.api.running_language import clips, text_lines_of
 from edgernn.data.sound import holds_sound
 from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
-from edgernn.runtime.answers import Sample, answers
+from edgernn.runtime.answers import Sample, answers, pcm_blocks, table_samples, text_answers
 from edgernn.runtime.folder import Export
 from edgernn.runtime.stream import Stream
-
-_FILE_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -29,21 +27,10 @@ class Reading:
     seed: int
 
 
-def _from_table(export: Export, data: str) -> Iterator[Sample]:
-    from edgernn.data.rows import read_row_blocks
-
-    ports = export.plan.source.inputs
-    ends = np.cumsum([port.size for port in ports]).tolist()
-    columns = {port.name: slice(end - port.size, end) for port, end in zip(ports, ends, strict=True)}
-    # A pipe may be a live sensor, whose every line is answered at once.
-    for block in read_row_blocks(data, export.plan.source.card, ends[-1], _FILE_BLOCK if Path(data).is_file() else 1):
-        yield from ({name: row[span] for name, span in columns.items()} for row in block)
-
-
 def recordings(export: Export, data: str) -> Iterator[Iterable[Sample]]:
     """A table or a pipe is one recording. Each sequence of an array file or a folder is one."""
     if data == "-" or not (Path(data).is_dir() or Path(data).suffix.lower() in (".npy", ".npz")):
-        yield _from_table(export, data)
+        yield table_samples(export.signature, data)
         return
     from edgernn.data.samples import read_samples
 
@@ -65,7 +52,7 @@ def lines_for(export: Export, stream: Stream, data: str, reading: Reading) -> It
             blocks = ({port.name: block} for block in clip)
             yield from answers(stream, blocks, ends_only=True) if reading.ends else [stream.run(clip)]
     elif card.text and Path(data).suffix.lower() not in (".npy", ".npz"):
-        yield from text_answers(stream, data, reading.length, reading.temperature, reading.seed)
+        yield from text_answers(stream, text_lines_of(card, data), reading.length, reading.temperature, reading.seed)
     else:
         scaled = [port for port in export.plan.model.inputs if reading.counts and port.scale]
         for samples in recordings(export, data):

@@ -1,5 +1,3 @@
-import csv
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +27,7 @@ def command(folder: Path, data: str | None, backend: str, labels: bool, prompt: 
     DATA may be - for standard input.
     """
     from edgernn.api.running import Reading, lines_for
-    from edgernn.runtime.answers import as_line
+    from edgernn.runtime.answers import print_answers
     from edgernn.runtime.folder import open_export
     from edgernn.runtime.loading import open_stream
 
@@ -42,13 +40,4 @@ def command(folder: Path, data: str | None, backend: str, labels: bool, prompt: 
     if data is None:
         click.echo(f"{prompt}{stream.generate(str(prompt), reading.length, reading.temperature, reading.seed)}")
         return
-    writer, live = csv.writer(sys.stdout, lineterminator="\n"), not Path(data).is_file()
-    for y in lines_for(export, stream, data, reading):
-        if y is None or isinstance(y, str):
-            sys.stdout.write(f"{y or ''}\n")
-        elif labels:
-            writer.writerow([stream.labels[y.argmax()], f"{y.max():.4g}"])
-        else:
-            sys.stdout.write(as_line(y))
-        if live:
-            sys.stdout.flush()
+    print_answers(lines_for(export, stream, data, reading), stream.labels if labels else None, not Path(data).is_file())

@@ -1,17 +1,65 @@
-"""One answer for each sample of an endless input. The Raspberry Pi wrapper carries this module."""
+"""Reading an endless input, and answering each of its samples. The Raspberry Pi wrapper carries this module."""
 
+import csv
+import io
+import sys
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from contextlib import nullcontext
+from itertools import islice, takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from edgernn.data.layout import text_lines
 from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
-from edgernn.runtime.stream import Stream
+from edgernn.ir.model import Port
+from edgernn.runtime.stream import Signature, Stream
 
 Sample = dict[str, Array]  # one step, by input name
 MAX_WHOLE_STEPS = 1_000_000  # that a model which cannot stream, and has no window, takes as one sequence
+_FILE_BLOCK = 1024
+
+
+def table_samples(signature: Signature, data: str) -> Iterator[Sample]:
+    from edgernn.data.rows import read_row_blocks
+
+    ports = signature.inputs
+    ends = np.cumsum([port.size for port in ports]).tolist()
+    columns = {port.name: slice(end - port.size, end) for port, end in zip(ports, ends, strict=True)}
+    # A pipe may be a live sensor, whose every line is answered at once.
+    for block in read_row_blocks(data, signature.card, ends[-1], _FILE_BLOCK if Path(data).is_file() else 1):
+        yield from ({name: row[span] for name, span in columns.items()} for row in block)
+
+
+def plain_lines(data: str) -> Iterator[str]:
+    with nullcontext(sys.stdin.buffer) if data == "-" else open(data, "rb") as file:
+        text = io.TextIOWrapper(file, "utf-8-sig")
+        yield from (line.rstrip("\n") for line in text_lines(text, "standard input" if data == "-" else data))
+
+
+def pcm_blocks(port: Port, data: str) -> Iterator[Array]:
+    """Raw mono PCM of 16 bits, low byte first, as it arrives."""
+    if not port.rate:
+        raise EdgernnError("--pcm is for a model that was trained on sound.")
+    with nullcontext(sys.stdin.buffer) if data == "-" else open(data, "rb") as file:
+        while block := file.read(2 * port.size):
+            yield port.to_real(np.frombuffer(block.ljust(2 * port.size, b"\0"), "<i2"))
+
+
+def text_answers(
+    stream: Stream, lines: Iterable[str], length: int, temperature: float, seed: int
+) -> Iterator[Array | str]:
+    """For each line, its scores, its translation, or the line as the model would end it."""
+    for line in lines:
+        if stream.signature.card.task == "generate":
+            pieces = islice(stream.write(line, temperature, seed), length)
+            yield line + "".join(takewhile(lambda piece: "\n" not in piece, pieces))
+        elif stream.signature.card.task == "translate":
+            yield stream.translate(line) if line.strip() else ""
+        else:
+            yield stream.run(line)
 
 
 def _flat(outputs: Any) -> Array | None:
@@ -65,5 +113,15 @@ def answers(stream: Stream, samples: Iterable[Sample], ends_only: bool = False) 
     return (_whole if stream.signature.stream_obstacle else _stepping)(stream, samples)
 
 
-def as_line(y: Array) -> str:
-    return ",".join(["%.7g"] * len(y)) % tuple(y.tolist()) + "\n"
+def print_answers(lines: Iterable[Array | str | None], labels: list[str] | None, live: bool) -> None:
+    """With `labels`, the best class and its score stand for all scores. A `live` reader gets each line at once."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for y in lines:
+        if y is None or isinstance(y, str):
+            sys.stdout.write(f"{y or ''}\n")
+        elif labels:
+            writer.writerow([labels[y.argmax()], f"{y.max():.4g}"])
+        else:
+            sys.stdout.write(",".join(["%.7g"] * len(y)) % tuple(y.tolist()) + "\n")
+        if live:
+            sys.stdout.flush()
