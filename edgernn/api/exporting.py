@@ -162,6 +162,10 @@ def export(
         built = build(plan, calibration, held_out, precision, max_error)
         precisions["tflite"], errors["tflite"], manifest["tflite"] = built.precision, built.error, built.section
         files |= built.files
+    if {"c", "tflite"} & set(formats):
+        from edgernn.runtime.pi import writing
+
+        files |= writing.render(plan, files, built.section if "tflite" in formats else None)
     if "onnx" in formats:
         from edgernn.backends import onnx
 

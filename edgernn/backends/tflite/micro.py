@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from edgernn.backends.c.text import real, remark
 from edgernn.backends.plan import Files, Plan
+from edgernn.backends.templates import fill
 from edgernn.backends.tflite.flatbuffer import BUILTINS
 from edgernn.backends.tflite.ports import tensor_scales
 from edgernn.files import FIRMWARE
@@ -19,7 +19,6 @@ from edgernn.ir.schedule import Timeline
 
 Description = Mapping[str, Any]
 
-_TEMPLATES = FIRMWARE / "tflm"
 _BYTES_A_ROW = 20
 _SPELLED_BYTES = np.array([b"0x%02x," % byte for byte in range(256)])
 
@@ -126,14 +125,10 @@ def render(plan: Plan, model: Model, section: Description, flatbuffers: Mapping[
     values |= (
         _stream(model, stages[0]) if model.streams else {"schedule": _schedule(model, stages, plan.max_steps or 1)}
     )
-    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    environment.filters |= {"byte_rows": _byte_rows, "numbers": _numbers, "remark": remark}
     files: Files = {
-        f"tflm/{plan.name}_{suffix}.h": environment.from_string((_TEMPLATES / template).read_text("utf-8")).render(
-            values
-        )
-        for suffix, template in (("model", "model.h.j2"), ("tflm", "wrapper.h.j2"))
+        f"tflm/{plan.name}_model.h": fill("tflm/model.h.j2", **values, byte_rows=_byte_rows),
+        f"tflm/{plan.name}_tflm.h": fill("tflm/wrapper.h.j2", **values, numbers=_numbers, remark=remark),
     }
-    headers = [_TEMPLATES / f"edgernn_{part}.h" for part in ("stage", "stream" if model.streams else "sequence")]
+    headers = [FIRMWARE / "tflm" / f"edgernn_{part}.h" for part in ("stage", "stream" if model.streams else "sequence")]
     headers += [FIRMWARE / "kernels" / f"{part}.h" for part in ("common", "ports", *["log_mel"] * bool(mel))]
     return files | {f"tflm/edgernn/{path.name}": path.read_text("utf-8") for path in headers}

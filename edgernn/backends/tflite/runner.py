@@ -23,7 +23,10 @@ def installed_runtime() -> str:
 
 
 def open_interpreter(flatbuffer: bytes) -> Any:
-    runtime = import_module(installed_runtime() + ".interpreter")
+    package = installed_runtime()
+    if package == "tflite_runtime" and not np.__version__.startswith("1."):
+        raise EdgernnError('tflite-runtime needs NumPy 1: pip install "numpy<2", or ai-edge-litert in its place.')
+    runtime = import_module(f"{package}.interpreter")
     # The default delegate takes no 16-bit operator, and announces itself on standard error.
     kernels = runtime.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = runtime.Interpreter(model_content=flatbuffer, num_threads=1, experimental_op_resolver_type=kernels)
