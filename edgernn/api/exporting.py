@@ -16,7 +16,7 @@ from edgernn.api.writing import check_folder, write_folder
 from edgernn.backends.names import check_name, name_from
 from edgernn.backends.plan import Files, Plan
 from edgernn.card import calibration_path
-from edgernn.data.samples import read_samples
+from edgernn.data.samples import read_samples, step_width
 from edgernn.errors import EdgernnError
 from edgernn.importers.reading import read_model
 from edgernn.ir.graph import Array
@@ -51,7 +51,7 @@ def _check_options(precision: str, max_error: float, window: int | None, hop: in
 def _with_window(model: Model, window: int | None, hop: int | None) -> Model:
     if window:
         states = [node["name"] for graph in model.graphs for node in graph.nodes if node.op == "state"]
-        if model.steps not in (None, window) and (not model.streams or {"delay", "count"} & set(states)):
+        if model.steps not in (None, window) and (not model.streams or {"delay", "count", "queue"} & set(states)):
             raise EdgernnError(f"this model is built for {model.steps} steps, so it cannot take --window {window}.")
         if window < (fewest := max(model.fewest_steps.values(), default=1)):
             raise EdgernnError(f"this model needs {fewest} steps for its first output, more than --window {window}.")
@@ -115,7 +115,9 @@ def export(
     _check_options(precision, max_error, window, hop)
     check_folder(folder)
 
-    source = _with_window(read_model(model, window), window, hop)
+    is_onnx = path and path.suffix.lower() == ".onnx"
+    width = step_width(calib) if is_onnx and calib is not None else None
+    source = _with_window(read_model(model, window, width), window, hop)
     scale, calib = _input_scale(source, input_scale), _calibration_source(path, calib)
     sequences = read_samples(calib, source, "train").inputs
     called = str(calib) if isinstance(calib, str | PathLike) else "the calibration data"

@@ -44,6 +44,18 @@ def read_samples(source: Any, model: Model, part: Side) -> Samples:
     return _from_tables(Path(source), model, part)
 
 
+def step_width(source: Any) -> int | None:
+    """The values in one step of an array of sequences, for a model whose file leaves that open."""
+    if not holds_arrays(source):
+        return None
+    arrays = Arrays(source)
+    name = next((name for name in ("x", "x_train") if name in arrays), next(iter(arrays), None))
+    if name is None:
+        return None
+    values = arrays.numbers(name)
+    return int(np.size(values[0][0] if np.ndim(values[0]) > 1 else values[0]))
+
+
 def save_samples(path: Path, inputs: Mapping[str, Sequence[np.ndarray]]) -> None:
     """Write a calibration sample. Sequences of different lengths go end to end, with their lengths beside them."""
     arrays: dict[str, Any] = {CALIBRATION_MARK: np.array(True)}

@@ -39,7 +39,7 @@ class Place(NamedTuple):
         return (self.level, time.period, time.first, time.axis, time.count or 0) if time else (self.level, 0, 0, "", 0)
 
 
-def _live(draft: Draft, results: dict[str, int]) -> list[int]:
+def live_nodes(draft: Draft, results: dict[str, int]) -> list[int]:
     live, pending = set(), list(results.values())
     while pending:
         if (index := pending.pop()) not in live:
@@ -186,7 +186,7 @@ class _StageWriter:
 
 def split_into_stages(draft: Draft, results: dict[str, int]) -> tuple[list[Stage], list[Graph], str | None]:
     """Return the stages, their graphs, and why the model cannot stream if it cannot."""
-    live = _live(draft, results)
+    live = live_nodes(draft, results)
     stream = _as_stream(draft, live, results)
     if isinstance(stream, Draft):
         axis = next(replace(time, first=0, period=1) for index in live if (time := draft.timelines[index]))

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import onnxruntime
 
+from edgernn.backends.onnx.step import file_names
 from edgernn.ir.graph import Array, Graph
+from edgernn.runtime.folder import Export
+from edgernn.runtime.stream import StagedStream, Stream
 
 
 def open_session(model: bytes) -> onnxruntime.InferenceSession:
@@ -37,3 +40,8 @@ class OnnxStep:
             for place, (name, clock) in enumerate(self.clocks.items())
             if clock.fires(self.time - 1)
         }
+
+
+def open_stream(export: Export) -> Stream:
+    sessions = [open_session(export.read(name)) for name in file_names(export.plan)]
+    return StagedStream(export.signature, lambda: list(map(OnnxStep, sessions, export.plan.source.graphs)))

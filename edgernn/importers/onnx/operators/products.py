@@ -1,0 +1,103 @@
+"""Matrix products: by weights, or of two computed tensors as in attention."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from edgernn.errors import EdgernnError
+from edgernn.importers.onnx.draft import is_interleaved
+from edgernn.importers.onnx.operators.arithmetic import add, mul
+from edgernn.importers.onnx.operators.reductions import reduced
+from edgernn.importers.onnx.operators.shapes import squeeze, unsqueeze
+from edgernn.importers.onnx.tensors import (
+    Tensor,
+    Traced,
+    constant,
+    constants_in,
+    ids_of,
+    shapes_of,
+    sources_in,
+    time_of,
+    transposed,
+)
+from edgernn.importers.onnx.trace import Trace
+from edgernn.importers.onnx.walk import operator
+from edgernn.ir.graph import Array
+
+
+def _flipped(x: Traced) -> Any:
+    return transposed(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+
+
+def _time_from_end(x: Traced) -> int | None:
+    time = time_of(x)
+    return time and time.axis - x.ndim
+
+
+def _of_two_tensors(t: Trace, a: Tensor, b: Traced) -> Tensor:
+    """Each row of `a` against a whole matrix of `b`."""
+    b = t.time.within_step(b, [b.ndim - 2, b.ndim - 1])
+    (vectors, matrices), time = t.time.align(
+        [unsqueeze(t, t.time.within_step(a, [a.ndim - 1]), [-1]), unsqueeze(t, b, [-3])]
+    )
+    inner, outputs = matrices.shape[-2:]
+    lead = t.budget.allow([*np.broadcast_shapes(vectors.shape[:-2], matrices.shape[:-2]), inner * outputs])[:-1]
+    parts = [np.broadcast_to(part, lead + part.shape[-2:]).reshape(*lead, -1) for part in (vectors, matrices)]
+
+    def times(row: Array) -> Array:
+        vector, matrix = t.g.vector(row[:inner]), row[inner:].reshape(inner, outputs)
+        if (sources_in(matrix) < 0).all():
+            return ids_of(t.g.linear(constants_in(matrix).T, vector))
+        by_rows = not is_interleaved(matrix.ravel()) and bool((np.diff(matrix) == 1).all())
+        return ids_of(t.g.matvec(t.g.vector(matrix if by_rows else matrix.T), vector, transposed=by_rows))
+
+    return Tensor(t.rowwise(np.concatenate(parts, axis=-1), lambda rows: np.stack([*map(times, rows)])), time)
+
+
+@operator("MatMul")
+def matmul(t: Trace, a: Traced, b: Traced) -> Any:
+    if b.ndim == 1:
+        return squeeze(t, matmul(t, a, unsqueeze(t, b, [1])), [-1])
+    if a.ndim == 1:
+        return squeeze(t, matmul(t, unsqueeze(t, a, [0]), b), [-2])
+    a_shapes, b_shapes = shapes_of(a), shapes_of(b)
+    if time := next(
+        (time for x, axis in ((a, -1), (b, -2)) if _time_from_end(x) == axis and (time := time_of(x))), None
+    ):
+        if time.is_open or (_time_from_end(a), _time_from_end(b)) == (-1, -2):
+            terms = mul(t, unsqueeze(t, a, [-1]), unsqueeze(t, b, [-3]))
+            return squeeze(t, reduced(t, "sum", terms, [terms.ndim - 2]), [-2])
+    if (a_shapes[:, -1] != b_shapes[:, -2]).any():
+        raise EdgernnError(f"it multiplies {a_shapes[0].tolist()} by {b_shapes[0].tolist()}")
+    if not isinstance(a, Tensor) and not isinstance(b, Tensor):
+        lead = np.broadcast_shapes(tuple(a_shapes[0, :-2]), tuple(b_shapes[0, :-2]))
+        t.budget.spend(int(np.prod(t.budget.allow([*lead, a_shapes[0, -2], b_shapes[0, -1]]))) * a_shapes[0, -1] // 64)
+        return constant(a, "input") @ constant(b, "input")
+    one_column = isinstance(b, Tensor) and b_shapes[0, -1] == 1 < a_shapes[0, -2]
+    if not isinstance(a, Tensor) or (_time_from_end(a) != -2 and (one_column or _time_from_end(b) == -1)):
+        if isinstance(a, Tensor):
+            return _flipped(_of_two_tensors(t, _flipped(b), _flipped(a)))
+        return _flipped(matmul(t, _flipped(b), _flipped(a)))
+    if isinstance(b, Tensor) or b.ndim > 2:
+        return _of_two_tensors(t, a, b)
+    return replace(t.along(a, [a.ndim - 1], t.product(constant(b, "weights").T)), dtype=b.dtype)
+
+
+@operator("Gemm")
+def gemm(
+    t: Trace,
+    a: Traced,
+    b: Traced,
+    c: Traced | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Any:
+    def scaled(x: Traced, factor: float) -> Any:
+        return x if factor == 1 else mul(t, x, np.array(factor, np.float32))
+
+    product = scaled(matmul(t, _flipped(a) if transA else a, _flipped(b) if transB else b), alpha)
+    return product if c is None else add(t, product, scaled(c, beta))
