@@ -33,10 +33,6 @@ def _trusted(replies: Sequence[Reply], greeting: Greeting) -> list[Reply]:
         raise EdgernnError(f"the board's counter goes beyond the counter_top that it states.\n{_BETTER_COUNTER}")
     if not median(reply.figure for reply in replies):
         raise EdgernnError(f"the board's counter does not count, or too slowly to time a step.\n{_BETTER_COUNTER}")
-    if median(reply.figure - 2 * reply.seconds * greeting.counter_hz for reply in replies) > 0:
-        raise EdgernnError(
-            f"the board's counter runs backwards, or faster than the counter_hz that it states.\n{_BETTER_COUNTER}"
-        )
     certain = [reply for reply in replies if _certain(reply, greeting)]
     if len(certain) < 0.9 * len(replies) or all(reply.status != Status.NEW_OUTPUT for reply in certain):
         period = (greeting.counter_top + 1) / greeting.counter_hz
@@ -48,7 +44,10 @@ def _trusted(replies: Sequence[Reply], greeting: Greeting) -> list[Reply]:
 
 def _overhead(link: Link) -> float:
     """The ticks of timing nothing."""
-    return median(reply.figure for reply in link.exchange([[Request(Action.IDLE)] * 15])[0])
+    ticks = median(reply.figure for reply in link.exchange([[Request(Action.IDLE)] * 15])[0])
+    if ticks > link.greeting.counter_top / 2:
+        raise EdgernnError(f"the board's counter runs backwards, or wraps at once.\n{_BETTER_COUNTER}")
+    return ticks
 
 
 def _single_calls(link: Link, workload: Workload) -> list[Reply]:
