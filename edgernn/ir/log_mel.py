@@ -16,7 +16,7 @@ from edgernn.ir.graph import Node
 PCM_EXPONENT = 15
 OUTPUT_EXPONENT = 9
 
-# The fixed-point scales. firmware_export/kernels/log_mel.h has the same ones.
+# The fixed-point scales, which firmware_export/kernels/log_mel.h shares.
 _WEIGHT_BITS = 12
 _FLOOR_BITS = 26
 _SPECTRUM_BITS = 25
@@ -77,9 +77,8 @@ class LogMel:
 
     @cached_property
     def slopes(self) -> np.ndarray:
-        """Each bin's weight in the band that rises over it. The band that falls over it gets the rest."""
-        position = np.interp(np.arange(self.frame // 2), self.edges, np.arange(self.bands + 2))
-        return np.round(position % 1 * 2**_WEIGHT_BITS).astype(np.int64)
+        """How much the weights of the rising and the falling band change from bin to bin, after each edge."""
+        return 2**_WEIGHT_BITS // np.diff(self.edges)
 
     @cached_property
     def cosines(self) -> np.ndarray:
@@ -101,8 +100,8 @@ class LogMel:
         filters = np.zeros((self.frame // 2, self.bands), np.int64)
         for band in range(self.bands):
             start, peak, end = self.edges[band : band + 3]
-            filters[start:peak, band] = self.slopes[start:peak]
-            filters[peak:end, band] = 2**_WEIGHT_BITS - self.slopes[peak:end]
+            filters[start:peak, band] = self.slopes[band] * np.arange(peak - start)
+            filters[peak:end, band] = self.slopes[band + 1] * np.arange(end - peak, 0, -1)
         return filters
 
     def blocks(self, samples: np.ndarray) -> np.ndarray:
@@ -121,34 +120,37 @@ class LogMel:
 
     def fixed(self, frames: np.ndarray) -> np.ndarray:
         """[..., frame] counts of 16-bit PCM to [..., bands] at OUTPUT_EXPONENT, bit for bit as the C gives them."""
-        window = 2**15 + np.concatenate([self.cosines, self.cosines[-2:0:-1]])
-        windowed = frames.astype(np.int64) * window >> 2
-        re, im = self._split(*self._fft(windowed[..., 0::2], windowed[..., 1::2]))
-        return _log2((re * re + im * im) @ self._triangles + 2**_FLOOR_BITS)
+        half, rising = self.frame // 2, 2**15 + self.cosines[:-1]
+        early, late = frames[..., :half] * rising >> 3, frames[..., half:] * (2**16 - rising) >> 3
+        first_stage = np.stack([early + late, early - late], axis=-2)
+        re, im = self._split(*self._fft(first_stage[..., 0::2], first_stage[..., 1::2]))
+        return _log2((re * re + im * im) @ self._triangles[1:] + 2**_FLOOR_BITS)
 
     def _half_turned(self, re: np.ndarray, im: np.ndarray, angle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(re + i im) exp(-2 pi i angle / frame) / 2."""
-        minus_cos, minus_sin = self.cosines[angle], self.cosines[np.abs(angle - self.frame // 4)]
-        return -(re * minus_cos >> 16) - (im * minus_sin >> 16), (re * minus_sin >> 16) - (im * minus_cos >> 16)
+        """-(re + i im) exp(-2 pi i angle / frame) / 2, for up to a quarter of a turn."""
+        minus_cos, minus_sin = self.cosines[angle], self.cosines[self.frame // 4 - angle]
+        return (re * minus_cos >> 16) + (im * minus_sin >> 16), (im * minus_cos >> 16) - (re * minus_sin >> 16)
 
     def _fft(self, re: np.ndarray, im: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The transform along the last axis, by decimation in time. Each stage halves, so that nothing can overflow."""
-        re, im = re[..., None, :], im[..., None, :]  # [..., frequency, interleaved sequence]
+        """Decimation in time, on [..., frequency, interleaved sequence]. Each stage halves, so nothing overflows."""
         while (half := re.shape[-1] // 2) > 0:
             span = re.shape[-2]
             angle = np.arange(span)[:, None] * (self.frame // 2 // span)
-            turned_re, turned_im = self._half_turned(re[..., half:], im[..., half:], angle)
+            odd_re, odd_im = self._half_turned(re[..., half:], im[..., half:], angle % (self.frame // 4))
+            further = angle >= self.frame // 4
+            odd_re, odd_im = np.where(further, odd_im, odd_re), np.where(further, -odd_re, odd_im)
             re, im = re[..., :half] >> 1, im[..., :half] >> 1
-            re = np.concatenate([re + turned_re, re - turned_re], axis=-2)
-            im = np.concatenate([im + turned_im, im - turned_im], axis=-2)
+            re, im = np.concatenate([re - odd_re, re + odd_re], -2), np.concatenate([im - odd_im, im + odd_im], -2)
         return re[..., 0], im[..., 0]
 
-    def _split(self, re: np.ndarray, im: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The spectrum of the real frame in Q25, from the transform of its even and odd samples taken as one."""
-        bins = np.arange(self.frame // 2)
-        mirror_re, mirror_im = re[..., -bins], im[..., -bins]
-        odd_re, odd_im = self._half_turned(im + mirror_im, mirror_re - re, bins)
-        return (((re + mirror_re) >> 1) + odd_re) >> 5, (((im - mirror_im) >> 1) + odd_im) >> 5
+    def _split(self, re: np.ndarray, im: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The real frame's spectrum from bin 1 on, in Q25 and up to signs, from that of its samples taken in pairs."""
+        bins = np.arange(1, self.frame // 4 + 1)
+        even = (re[..., bins] + re[..., -bins]) >> 1, (im[..., bins] - im[..., -bins]) >> 1
+        odd = self._half_turned(im[..., bins] + im[..., -bins], re[..., -bins] - re[..., bins], bins)
+        return tuple(
+            np.concatenate([(a - b)[..., :-1], (a + b)[..., ::-1]], -1) >> 5 for a, b in zip(even, odd, strict=True)
+        )
 
 
 _remembered = lru_cache(maxsize=8, typed=True)(LogMel)
