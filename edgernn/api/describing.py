@@ -22,14 +22,14 @@ def describe_port(port: Port) -> dict[str, Any]:
 
 def describe_layers(model: Model) -> list[dict[str, Any]]:
     """Each layer's parameters, as the source counts them, and its multiplies each time that it runs."""
-    multiplies = dict.fromkeys(model.parameters, 0)
+    multiplies: dict[str, int] = {}
     for graph in model.graphs:
         for node in graph.nodes:
             if node.inputs and node.layer:
                 multiplies[node.layer] = multiplies.get(node.layer, 0) + graph.multiplies_of(node)
     return [
-        {"layer": layer, "parameters": model.parameters.get(layer, 0), "multiplies": count}
-        for layer, count in multiplies.items()
+        {"layer": layer, "parameters": model.parameters.get(layer, 0), "multiplies": multiplies.get(layer, 0)}
+        for layer in multiplies | model.parameters
     ]
 
 

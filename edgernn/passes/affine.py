@@ -69,6 +69,7 @@ class _Folder:
         stored, (gain, offset) = self.new.add(node), vars(intake.arrives_as).values()
         if intake.centre is not None and intake.centre.any():
             stored, offset = self._with_constant("sub", stored, intake.centre, node), offset + intake.centre * gain
+            self.new.nodes[stored].attrs["bounds"] = [-1.0, 1.0]  # saturate, rather than lose the lowest count
         if intake.factor is not None:
             stored, gain = self._with_constant("mul", stored, intake.factor, node), gain / intake.factor
         return stored, Affine(gain, offset)

@@ -47,12 +47,14 @@ def prove_bounds(graph: Graph, inputs: Mapping[str, Interval]) -> list[Interval]
         for index, node in enumerate(graph.nodes):
             if node.op == "input":
                 bounds.append(inputs.get(node["name"], UNBOUNDED))
+            elif "bounds" in node.attrs:
+                bounds.append(tuple(node["bounds"]))
             elif node.op != "state":
                 bounds.append(_bound(node, [bounds[source] for source in node.inputs]))
             elif (entering := graph.delayed_value(index)) is not None and entering < index:
                 bounds.append(hull(bounds[entering], _span(node["initial"])))
             else:
-                bounds.append(tuple(node.attrs.get("bounds", supposed[index])))
+                bounds.append(supposed[index])
         broken = [
             index
             for index, held in supposed.items()

@@ -50,7 +50,7 @@ def _raw_counts(port: Port, low: Array, high: Array, scale: Array) -> tuple[Port
     gain = np.array(port.scale) * 32768
     centre, spread = _centre_and_spread(low / gain, high / gain, centred=True)
     # Both are exact in 16 bits, so that the matrix can undo them exactly.
-    centre = np.rint(centre * 16384) / 16384
+    centre = np.clip(np.rint(centre * 32768), -32766, 32766) / 32768
     unit = 2.0 ** np.ceil(np.log2(1 / INPUT_HEADROOM / spread.min())) / 16384
     factor = np.maximum(np.rint(1 / INPUT_HEADROOM / spread / unit), 1) * unit
     return port, Intake(Affine(gain, np.zeros(port.size)), centre, factor)
