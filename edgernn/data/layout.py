@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
 MAX_LINE = 1 << 20
 _HEAD_LINES = 200
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # a comma may be a decimal mark, and a space part of a date, so they come late
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
@@ -136,26 +138,36 @@ def _layout(head: list[str], separator: str, width: int, name: str) -> tuple[Lay
     if not body or (len(body) == 1 and not valued):
         raise EdgernnError(f"{name} has no rows of data.")
     if valued:
-        start = next((line for line, row in body if _is_data(row, valued)), body[0][0])
-        above = [line for line, _ in rows if line < start]
-        header = _header([(line, head[line - 1]) for line in above], separator, width, name)
-        first_line = start - 1
-        if header is None and _is_numbering(body[0][1], later):
+        start = _first_data_line(body, valued)
+        above = [(line, row) for line, row in rows if line < start]
+        header, first_line = _header([row for _, row in above], width), start - 1
+        if header is None and _is_numbering(body[0][1], later[-1], valued):
             header, first_line = body[0][1], body[0][0]
         elif header is None and above:
-            _check_title(rows[len(above) - 1], later, separator, name)
+            _check_title(above[-1], later, separator, name)
     else:
         first_line, header = max(body[:10], key=lambda row: sum(bool(cell.strip()) for cell in row[1]))
     names = [(header[index].strip() if header else "") or f"column {index + 1}" for index in range(width)]
     decimal = decimal_mark(row[column] for _, row in body for column in valued)
+    if decimal is None and separator == ";" and any("," in row[column] for row in later for column in valued):
+        decimal = ","  # which is why spreadsheets write semicolons
     return Layout(name, names, header is not None, decimal), first_line
 
 
-def _header(above: list[tuple[int, str]], separator: str, width: int, name: str) -> list[str] | None:
-    """Of the lines above the data, the one with the most names. A title has fewer, and so has a row of units."""
+def _first_data_line(body: list[Row], valued: list[int]) -> int:
+    """Lines such as `Rate,50,,` are not data if a header follows them."""
+    filled = [sum(bool(cell.strip()) for cell in row) for _, row in body]
+    wide = next((index for index, count in enumerate(filled) if count > 2), 0)
+    candidates = body if _is_data(body[wide][1], valued) else body[wide:]
+    return next((line for line, row in candidates if _is_data(row, valued)), body[0][0])
+
+
+def _header(above: list[list[str]], width: int) -> list[str] | None:
+    """Of the rows above the data, the one with the most names. A title has fewer, and so has a row of units."""
     best, most = None, (0, 0)
-    for line, text in above:
-        ((_, row),) = _split([text.lstrip("# ") if _is_comment(text) else text], line, separator, name)
+    for line, row in enumerate(above, 1):
+        if _is_comment(row[0]):
+            row = row[1:] if row[0] == "#" and len(row) > width else [row[0].lstrip("# "), *row[1:]]
         row = _fitted(row, width) if len(row) > width or len(row) == width - 1 > 1 else row
         names = {cell.strip() for cell in row} - {""}
         # Among equals the later wins, unless it is short enough to be the units of the one before.
@@ -197,8 +209,10 @@ def _split(lines: Iterable[str], before: int, separator: str, name: str) -> Iter
         return
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
+        done = 0
         for row in reader:
-            yield before + reader.line_num, row
+            yield before + done + 1, row
+            done = reader.line_num
     except csv.Error as error:
         raise EdgernnError(f"{name}, line {before + reader.line_num:,}: {error}. Is a quote left open?") from None
 
@@ -210,13 +224,13 @@ def _fitted(row: list[str], width: int) -> list[str]:
 
 def _is_data(row: list[str], valued: list[int]) -> bool:
     cells = [row[column] for column in valued if not is_missing(row[column])]
-    return 2 * sum(map(_is_value, cells)) > len(cells) if cells else any(row[column] for column in valued)
+    return 2 * sum(map(_is_value, cells)) > len(cells)
 
 
-def _is_numbering(row: list[str], data: list[list[str]]) -> bool:
+def _is_numbering(row: list[str], data: list[str], valued: list[int]) -> bool:
     """Whether this is the header 0, 1, 2 that pandas writes above measurements that have no names."""
-    names = row[1:] if not row[0] else row
-    return names == [str(index) for index in range(len(names))] and len(row) > 1 and "." in "".join(data[-1])
+    names = [row[column] for column in valued if row[column]]
+    return len(names) > 1 and names == [str(index) for index in range(len(names))] and "." in "".join(data)
 
 
 def _is_value(cell: str) -> bool:
@@ -224,8 +238,8 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_comment(text: str) -> bool:
-    return text.startswith("#") and not text.upper().startswith("#N/A")
+    return text.startswith("#") and not _SPREADSHEET_ERROR.match(text)
 
 
 def _name_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name.casefold())
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())

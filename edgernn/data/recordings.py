@@ -1,5 +1,6 @@
 """Sensor data as it was recorded, whichever kind of file it came from, before it is split or cut into windows."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -57,11 +58,11 @@ class Dataset:
 
 def class_key(name: str) -> str:
     """What spellings of one class have in common: `Walk` is `walk` and `1.0` is `1`, but `A` is not `a`."""
-    name = " ".join(name.split())
+    name = " ".join(unicodedata.normalize("NFKC", name).split())
     whole, mark, fraction = name.replace(",", ".").partition(".")
     if mark and whole.lstrip("-").isdecimal() and not fraction.strip("0"):
         return whole
-    return name.casefold() if len(name) > 1 else name
+    return (name.casefold().rstrip(".") or name) if len(name) > 1 else name
 
 
 def name_classes(spellings: Iterable[str], source: str) -> list[str]:

@@ -20,14 +20,17 @@ def hold_out(counts: np.ndarray, share: float) -> np.ndarray:
     """
     totals = counts.sum(axis=0)
     held, chosen = np.zeros(counts.shape[1]), np.zeros(len(counts), bool)
-    for most in (share, 1.5 * share, 0.5):
+    # First the units that bring each of their classes nearer to its share; then, if that is too little, any that can.
+    for nearer in (True, False):
         for unit in np.flatnonzero(~chosen & counts.any(axis=1))[::-1]:
-            wanted = np.any((counts[unit] > 0) & (held < 0.5 * share * totals))
-            if (most == share or wanted) and np.all(held + counts[unit] <= most * totals + 1e-9):
+            own = counts[unit] > 0
+            if nearer:
+                wanted = np.all((held + counts[unit] / 2 <= share * totals)[own])
+            else:
+                wanted = held.sum() < 0.8 * share * totals.sum() and np.any((held < share * totals / 2)[own])
+            if wanted and np.all(held + counts[unit] <= totals / 2):
                 held += counts[unit]
                 chosen[unit] = True
-                if most > share and held.sum() >= share * totals.sum():
-                    return chosen
     return chosen
 
 
@@ -58,6 +61,28 @@ def split_ends(recordings: list[Recording], share: float, least: int = 1) -> Spl
         else:
             kept.append(one.piece(0, cut))
             held.append(one.piece(cut, steps))
+    return kept, held
+
+
+def split_latest(recordings: list[Recording], share: float, window: int, horizon: int) -> Split:
+    """Hold out the latest steps of each group, or of everything if there are no groups.
+
+    A short held part may look back on the `window` steps before it. No value to forecast is ever in both parts.
+    """
+    timelines: dict[str | None, list[Recording]] = {}
+    for one in recordings:
+        timelines.setdefault(one.group, []).append(one)
+    kept, held = [], []
+    for timeline in timelines.values():
+        total = sum(len(one.x) for one in timeline)
+        cut = min(int(total * (1 - share)), total - horizon)
+        context = window if total - cut < 3 * (window + horizon) else 0
+        for one in timeline:
+            if cut > 0:
+                kept.append(one.piece(0, cut))
+            if cut < len(one.x):
+                held.append(one.piece(max(cut - context, 0), len(one.x)))
+            cut -= len(one.x)
     return kept, held
 
 

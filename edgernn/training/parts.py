@@ -7,10 +7,10 @@ import numpy as np
 from edgernn.card import Card
 from edgernn.console import say
 from edgernn.data.examples import labelled_stretches
-from edgernn.data.recordings import Dataset, Recording, fill_leading, listing, moments
+from edgernn.data.recordings import Dataset, Recording, fill_leading, in_blocks, listing, moments
 from edgernn.data.roles import Roles
 from edgernn.data.sources import has_own_test, read_source
-from edgernn.data.splitting import ENOUGH_TO_CHOOSE_FROM, Split, split_blocks, split_ends, split_whole
+from edgernn.data.splitting import ENOUGH_TO_CHOOSE_FROM, Split, split_blocks, split_ends, split_latest, split_whole
 from edgernn.errors import EdgernnError
 from edgernn.training.options import Request
 from edgernn.training.task import Part
@@ -37,6 +37,9 @@ def read(request: Request) -> Dataset:
     say(f"Read {rows:,} steps of {dataset.width} features, in {count:,} sequence{'s' * (count > 1)}.")
     if dataset.table:
         say(f"Columns: {_roles(dataset).describe()}.")
+    first = dataset.recordings[0].x[0]
+    if all(np.all(block == first) for one in dataset.recordings for block in in_blocks(one.x)):
+        raise EdgernnError(f"{dataset.source} is constant in every feature, so there is nothing to learn from.")
     if request.task != "forecast":
         check_classes(dataset)
     return dataset
@@ -53,9 +56,9 @@ def divide(dataset: Dataset, request: Request, least: int = 1, test: list[Record
     """`least` is the fewest steps that a piece of a recording is of use with. `test` is a part that is read already."""
     rest, test = dataset.recordings, test or _given_test(dataset, request)
     if test is None:
-        (rest, test), how = _split(rest, dataset, request.task, TEST_SHARE, least)
+        (rest, test), how = _split(rest, dataset, request, TEST_SHARE, least)
         say(f"Test part: {how}.")
-    (train, validation), how = _split(rest, dataset, request.task, VALIDATION_SHARE, least)
+    (train, validation), how = _split(rest, dataset, request, VALIDATION_SHARE, least)
     say(f"Validation part: {how}.")
     table = dataset.table
     if table:
@@ -84,20 +87,23 @@ def _roles(dataset: Dataset) -> Roles:
     return Roles(dataset.features, dataset.targets, **dataset.table) if dataset.table else Roles()
 
 
-def _split(recordings: list[Recording], dataset: Dataset, task: str, share: float, least: int) -> tuple[Split, str]:
+def _split(
+    recordings: list[Recording], dataset: Dataset, request: Request, share: float, least: int
+) -> tuple[Split, str]:
     """By the largest unit that leaves every class well represented on both sides."""
-    classes = len(dataset.classes)
+    classes, task = len(dataset.classes), request.task
     if task == "forecast" and not dataset.precut:
-        kept, held = split_ends(recordings, share, least)
-        if _size(held) >= share / 2 * _size(recordings):
-            return (kept, held), "the end of each recording"
+        horizon = request.horizon or 1
+        split = split_latest(recordings, share, least - horizon, horizon)
+        if all(any(len(one.x) >= least for one in side) for side in split):
+            return split, "the latest steps"
     groups = {one.group for one in recordings} - {None}
     for grouped in (True, False) if len(groups) >= 2 else (False,):
         units = recordings if grouped else [replace(one, group=None) for one in recordings]
         kept, held = split_whole(units, classes, share)
         if held and _covers(kept, held, share) and (grouped or len(units) >= ENOUGH_TO_CHOOSE_FROM):
             names = listing(sorted({str(one.group) for one in held}))
-            return (kept, held), f"the groups {names}" if grouped else f"the last {len(held):,} sequences, by class"
+            return (kept, held), f"the groups {names}" if grouped else f"the last {len(held):,} sequences"
     if not dataset.precut and task == "classify":
         stretches = [replace(one, group=None) for one in labelled_stretches(recordings)]
         kept, held = split_whole(stretches, classes, share)
