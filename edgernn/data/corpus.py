@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from edgernn.errors import EdgernnError
 
 MAX_BYTES = 256 << 20
 _ROWS_TO_INFER_FROM = 200
+_TOP_ROWS = 3  # that may be a title or the header, though they are as wide as the table
 _LABEL_WORDS = LABEL_WORDS | {"sentiment", "intent", "topic"}
 
 Pair = tuple[str, str]
@@ -60,7 +61,7 @@ def holds_texts(source: Any, features: Sequence[str] | None) -> bool:
     if not any(line.strip() and not line.startswith("#") for line in head):
         return False
     separator, width = find_separator(head, str(source))
-    rows = [row for row in csv.reader(head, delimiter=separator) if len(row) == width]
+    rows = [row for row in csv.reader(head, delimiter=separator) if len(row) == width and any(row)]
     if len(rows) < 2 or width < 2 or separator == " ":
         return False
     columns = list(zip(*rows, strict=True))
@@ -85,13 +86,15 @@ def _is_text(cells: Sequence[str]) -> bool:
 def read_labelled(path: Path, text: str | None, label: str | None, group: str | None = None) -> Dataset:
     """One recording for each row, whose `x` is an array of the one text. Columns that are None are inferred."""
     table = _Table.read(path)
-    columns = list(zip(*islice(table.rows, 1, None), strict=True))
-    distinct = [{class_key(cell) for cell in cells} for cells in columns]
-    few = [index for index, keys in enumerate(distinct) if len(keys) <= min(MAX_CLASSES, len(columns[0]) // 2 + 1)]
-    first = [class_key(cell) for cell in table.rows[0]]
-    named = any(class_key(name) in first for name in (text, label) if name and not name.isdecimal())
-    layout, rows = table.headed(named or not any(first[index] in distinct[index] for index in few))
+    counts = [Counter(class_key(cell) for cell in cells if cell.strip()) for cells in zip(*table.rows, strict=True)]
+    most = min(MAX_CLASSES, len(table.rows) // 2) + _TOP_ROWS
+    few = [index for index, keys in enumerate(counts) if 1 < len(keys) <= most and max(keys.values()) > 1]
 
+    def is_heading(row: list[str]) -> bool:
+        """Labels recur. What stands above them does not."""
+        return bool(few) and all(counts[index][class_key(row[index])] <= 1 for index in few)
+
+    layout, rows = table.headed([text, label], len(list(takewhile(is_heading, table.rows[:_TOP_ROWS]))))
     texts = layout.column(text) if text else _widest(rows)
     groups = layout.column(group) if group and group != "none" else None
     labels = layout.column(label) if label else _label_column(layout, [i for i in few if i not in (texts, groups)])
@@ -118,7 +121,7 @@ def read_labelled(path: Path, text: str | None, label: str | None, group: str | 
 def read_column(path: Path, name: str) -> list[str]:
     """The texts of a table that need not have labels: under this name, or else in the widest column."""
     table = _Table.read(path)
-    layout, rows = table.headed(class_key(name) in map(class_key, table.rows[0]) and not name.isdecimal())
+    layout, rows = table.headed([name], 0)
     column = layout.column(name) if layout.has_header else _widest(rows)
     return [row[column] for row in rows]
 
@@ -140,17 +143,13 @@ def _label_column(layout: Layout, candidates: list[int]) -> int:
 def read_pairs(path: Path, source: str | None = None, target: str | None = None) -> list[Pair]:
     """The named columns, or else the first two that are not numbers."""
     table = _Table.read(path)
-    first, sample = table.rows[0], table.rows[1:_ROWS_TO_INFER_FROM]
-    named = any(name and not name.isdecimal() for name in (source, target))
-    bare = sum(all(map(_is_name, row)) for row in sample) < len(sample) / 4
-    layout, rows = table.headed(named or (bare and all(map(_is_name, first))))
+    like_names = [all(map(_is_name, row)) for row in table.rows[:_ROWS_TO_INFER_FROM]]
+    # A header shows only where the sentences have punctuation, or are longer than names.
+    shows = 4 * sum(like_names) <= len(like_names)
+    layout, rows = table.headed([source, target], shows * (2 if like_names[1] else like_names[0]))
     chosen = [layout.column(name) if name else None for name in (source, target)]
-    free = [
-        index
-        for index in range(len(first))
-        if index not in chosen and not all(row[index].isdecimal() for row in sample)
-    ]
-    free += [index for index in range(len(first)) if index not in chosen + free]
+    free = [index for index in range(len(layout.names)) if index not in chosen]
+    free.sort(key=lambda index: all(row[index].isdecimal() for row in rows))
     left, right = (free.pop(0) if index is None else index for index in chosen)
     pairs = [(" ".join(row[left].split()), " ".join(row[right].split())) for row in rows]
     if not (pairs := [pair for pair in pairs if all(pair)]):
@@ -187,9 +186,16 @@ class _Table:
                 )
         return cls(str(path), [row[:width] for _, row in rows])
 
-    def headed(self, has_header: bool) -> tuple[Layout, list[list[str]]]:
-        names = [has_header * cell.strip() or f"column {number}" for number, cell in enumerate(self.rows[0], 1)]
-        return Layout(self.source, names, has_header, None), self.rows[has_header:]
+    def headed(self, wanted: list[str | None], guess: int) -> tuple[Layout, list[list[str]]]:
+        """The header is the row with a wanted name, or else row number `guess`, where 0 stands for none."""
+        keys = {class_key(name) for name in wanted if name and not name.isdecimal()}
+        top = enumerate(self.rows[:_TOP_ROWS], 1)
+        header = next((number for number, row in top if keys & set(map(class_key, row))), guess)
+        cells = self.rows[header - 1] if header else [""] * len(self.rows[0])
+        names = [cell.strip() or f"column {number}" for number, cell in enumerate(cells, 1)]
+        if header == len(self.rows):
+            raise EdgernnError(f"{self.source} has no rows below its header.")
+        return Layout(self.source, names, header > 0, None), self.rows[header:]
 
 
 def _split(text: str, separator: str, path: Path) -> list[tuple[int, list[str]]]:

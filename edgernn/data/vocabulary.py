@@ -2,6 +2,7 @@
 
 import heapq
 import re
+import string
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,7 +23,7 @@ def characters(text: str, size: int) -> Tokenizer:
 
 def stems(sentences: Sequence[str], size: int) -> Tokenizer:
     """For reading only: a stem cannot be spelled out again."""
-    alphabet = set().union(*sentences)
+    alphabet = set(string.ascii_letters + string.digits).union(*sentences)
     aliases = _SPACES | _QUOTES | _lower_case(alphabet)
     letters = _letters(aliases.get(character, character) for character in alphabet)
     reader = Tokenizer([], aliases, sentences=True, stem=_STEM_LETTERS, letters=letters)
