@@ -1,0 +1,237 @@
+/* Helium, the vector extension of the Cortex-M55 and M85.
+ *
+ * A load and a dot product overlap, so 16 weights cost one of each, and as many operands as fit stay in registers.
+ * A tile is 4 rows: their biases, 16 bytes a row for each 16 columns, and their multipliers with the shift folded in.
+ * The last 4 to 16 columns come first, unpadded. A wide operand is 256 * high + low in two signed bytes, and 4 of them
+ * are their high bytes and then their low ones.
+ *
+ * The products are in assembly, because compilers neither keep so many registers busy nor step pointers for free.
+ * It needs its sizes as constants, so a build without optimization gets another instruction set.
+ */
+#ifndef ERNN_HELIUM_H
+#define ERNN_HELIUM_H
+
+#define ERNN_LANES 8
+#define ERNN_BLOCK 64
+#define ERNN_TILE_ROWS 4
+#define ERNN_TILE_COLUMNS_8 4
+#define ERNN_TILE_COLUMNS_16 4
+#define ERNN_ALIGNMENT 4
+
+#include <arm_mve.h>
+
+#include "common.h"
+#include "tables.h"
+
+typedef int16x8_t ernn_lanes_t;
+typedef int8_t ernn_operand8_t;
+typedef int16_t ernn_operand16_t;
+
+ERNN_INLINE ernn_lanes_t ernn_load(const int16_t *from, size_t n)
+{
+    return n == ERNN_LANES ? vldrhq_s16(from) : vldrhq_z_s16(from, vctp16q(n));
+}
+
+ERNN_INLINE void ernn_store(int16_t *to, ernn_lanes_t x, size_t n)
+{
+    if (n == ERNN_LANES) {
+        vstrhq_s16(to, x);
+    } else {
+        vstrhq_p_s16(to, x, vctp16q(n));
+    }
+}
+
+ERNN_INLINE ernn_lanes_t ernn_splat(int16_t x) { return vdupq_n_s16(x); }
+ERNN_INLINE ernn_lanes_t ernn_max(ernn_lanes_t a, ernn_lanes_t b) { return vmaxq_s16(a, b); }
+ERNN_INLINE ernn_lanes_t ernn_min(ernn_lanes_t a, ernn_lanes_t b) { return vminq_s16(a, b); }
+
+/* Saturation is free, so these ignore whether it is needed. */
+#define ernn_add(a, b, saturate) vqaddq_s16(a, b)
+#define ernn_sub(a, b, saturate) vqsubq_s16(a, b)
+#define ernn_shift_left(x, bits, saturate) vqshlq_n_s16(x, bits)
+
+/* In assembly, a shift may be a constant that is known only after inlining. An intrinsic's must be a literal. */
+ERNN_INLINE ernn_lanes_t ernn_shift_right(ernn_lanes_t x, int bits)
+{
+    ernn_lanes_t shifted;
+    __asm__("vrshr.s16 %q0, %q1, %2" : "=w"(shifted) : "w"(x), "i"(bits));
+    return shifted;
+}
+
+ERNN_INLINE ernn_lanes_t ernn_mul(ernn_lanes_t a, ernn_lanes_t b, int shift, bool saturate)
+{
+    ernn_lanes_t product;
+    (void)saturate;
+    if (shift > 16) {
+        return ernn_shift_right(vmulhq_s16(a, b), shift - 16);
+    }
+    if (shift >= 15) {
+        return shift == 15 ? vqrdmulhq_s16(a, b) : vrmulhq_s16(a, b);
+    }
+    const int32x4_t even = vmullbq_int_s16(a, b), odd = vmulltq_int_s16(a, b);
+    if (shift == 0) {
+        return vqmovntq_s32(vqmovnbq_s32(a, even), odd);
+    }
+    __asm__("vqrshrnb.s32 %q0, %q1, %3\n vqrshrnt.s32 %q0, %q2, %3" : "=&w"(product) : "w"(even), "w"(odd), "i"(shift));
+    return product;
+}
+
+ERNN_INLINE ernn_lanes_t ernn_greater(ernn_lanes_t a, ernn_lanes_t b)
+{
+    return vreinterpretq_s16_u16(vshrq_n_u16(vreinterpretq_u16_s16(vqsubq_s16(b, a)), 15));
+}
+
+ERNN_INLINE ernn_lanes_t ernn_select(ernn_lanes_t flag, ernn_lanes_t if_set, ernn_lanes_t otherwise)
+{
+    return vpselq_s16(if_set, otherwise, vcmpneq_n_s16(flag, 0));
+}
+
+ERNN_INLINE ernn_lanes_t ernn_mix(ernn_lanes_t share, ernn_lanes_t a, ernn_lanes_t b)
+{
+    const int32x4_t even = vsubq_s32(vmullbq_int_s16(share, a), vmullbq_int_s16(share, b));
+    const int32x4_t odd = vsubq_s32(vmulltq_int_s16(share, a), vmulltq_int_s16(share, b));
+    return vaddq_s16(b, vrshrntq_n_s32(vrshrnbq_n_s32(a, even, 15), odd, 15));
+}
+
+ERNN_INLINE ernn_lanes_t ernn_tanh(ernn_lanes_t x)
+{
+    const uint16x8_t knot = vreinterpretq_u16_s16(vaddq_n_s16(vshrq_n_s16(x, 8), 128));
+    const int16x8_t below = vldrhq_gather_shifted_offset_s16(ernn_tanh_table, knot);
+    const int16x8_t rise = vsubq_s16(vldrhq_gather_shifted_offset_s16(ernn_tanh_table + 1, knot), below);
+    const uint16x8_t part = vmulhq_u16(vreinterpretq_u16_s16(rise), vshlq_n_u16(vreinterpretq_u16_s16(x), 8));
+    return vaddq_s16(below, vreinterpretq_s16_u16(part));
+}
+
+ERNN_INLINE ernn_lanes_t ernn_sigmoid(ernn_lanes_t x) { return vhsubq_n_s16(ernn_tanh(x), INT16_MIN); }
+
+ERNN_INLINE void ernn_store_operands(int8_t *to, ernn_lanes_t x, size_t n, int bits)
+{
+    static const uint8_t places[ERNN_LANES] = {0, 1, 2, 3, 8, 9, 10, 11};
+    const int16x8_t high = bits > 8 ? vrshrq_n_s16(x, 8) : vreinterpretq_s16_s8(vqmovnbq_s16(vreinterpretq_s8_s16(x), x));
+    if (n < ERNN_LANES) {
+        vstrbq_p_s16(to, high, vctp16q(4));
+        if (bits > 8) {
+            vstrbq_p_s16(to + 4, x, vctp16q(4));
+        }
+    } else if (bits > 8) {
+        vstrbq_scatter_offset_s16(to, vldrbq_u16(places), high);
+        vstrbq_scatter_offset_s16(to + 4, vldrbq_u16(places), x);
+    } else {
+        vstrbq_s16(to, high);
+    }
+}
+
+#include "vector_operands.h"
+
+/* Sums can only be in even registers: r0, r2, r4 and r6, and for the high bytes r8, r10, r12 and lr. Repeats are
+ * spelled out and not left to the assembler, since compilers judge the reach of their branches by counting lines. */
+#define ERNN_IF(condition, code) ".if " condition "\n" code ".endif\n"
+#define ERNN_ROW_8(bytes, sum, x) "vldrb.8 q4,[%[w]]," bytes "\nvmlava.s8 " sum ",q4," x "\n"
+#define ERNN_ROWS_8(bytes, x) \
+    ERNN_ROW_8(bytes, "r0", x) ERNN_ROW_8(bytes, "r2", x) ERNN_ROW_8(bytes, "r4", x) ERNN_ROW_8(bytes, "r6", x)
+#define ERNN_ROWS_16(bytes, add, high, low)                                                             \
+    ERNN_ROW_8(bytes, "r0", low) add " r8,q4," high "\n" ERNN_ROW_8(bytes, "r2", low) add " r10,q4," high "\n" \
+    ERNN_ROW_8(bytes, "r4", low) add " r12,q4," high "\n" ERNN_ROW_8(bytes, "r6", low) add " lr,q4," high "\n"
+#define ERNN_START_TILE "ldm %[w]!,{r0,r2,r4,r6}\n"
+#define ERNN_JOIN_BYTES "add r0,r0,r8,lsl #8\nadd r2,r2,r10,lsl #8\nadd r4,r4,r12,lsl #8\nadd r6,r6,lr,lsl #8\n"
+#define ERNN_FINISH_TILE                                                                          \
+    "vmov q5[2],q5[0],r0,r4\nvldrw.32 q4,[%[w]],#16\nvmov q5[3],q5[1],r2,r6\nvmulh.s32 q5,q5,q4\n" \
+    ERNN_IF("%c[shift] > 16", "vshr.s32 q5,q5,#%c[shift] - 16\n")                                 \
+    ERNN_IF("%c[shift] < 0", "vqshl.s32 q5,q5,#0 - %c[shift]\n")                                  \
+    "vqmovnb.s32 q5,q5\nvstrh.32 q5,[%[y]],#8\n"
+/* The vectors of operands that found no register, loaded again for every tile: in a loop of four, then the rest. */
+#define ERNN_STREAM(vector)                                                                       \
+    ERNN_IF("%c[streamed] >= 4", "2:" vector vector vector vector)                                \
+    ERNN_IF("%c[streamed] >= 8", "cmp %[x],%[loop_end]\nbne 2b\n")                                \
+    ERNN_IF("%c[streamed] & 2", vector vector) ERNN_IF("%c[streamed] & 1", vector)
+#define ERNN_REWIND(bytes)                                                                        \
+    ERNN_IF("%c[streamed] && %c[streamed] < 128", "subw %[x],%[x],#%c[streamed] * " bytes "\n")    \
+    ERNN_IF("%c[streamed] >= 128", "movw r0,#%c[streamed] * " bytes " & 0xFFFF\n"                 \
+                                   "movt r0,#%c[streamed] * " bytes " >> 16\nsub %[x],%[x],r0\n")
+#define ERNN_CLOBBERS "r0", "r2", "r4", "r6", "lr", "q0", "q1", "q2", "q3", "q4", "q5", "cc", "memory"
+
+ERNN_INLINE const uint32_t *ernn_linear_8(int16_t *y, size_t tiles, const uint32_t *w, const int8_t *x, size_t columns,
+                                          int shift)
+{
+    const size_t whole = (columns - 1) / 16, tail = columns - 16 * whole, streamed = whole > 5 ? whole - 5 : 0;
+    const int8x16_t last = tail == 16 ? vldrbq_s8(x + 16 * whole) : vldrbq_z_s8(x + 16 * whole, vctp8q(tail));
+#define ERNN_HOLD(index, q) ERNN_IF("%c[whole] > " #index, "vldrb.8 " q ",[%[x]],#16\n")
+#define ERNN_HELD(index, q) ERNN_IF("%c[whole] > " #index, ERNN_ROWS_8("#16", q))
+    __asm__ volatile(
+        ERNN_HOLD(0, "q0") ERNN_HOLD(1, "q1") ERNN_HOLD(2, "q2") ERNN_HOLD(3, "q3") ERNN_HOLD(4, "q6")
+        "dls lr,%[tiles]\n"
+        "1:" ERNN_START_TILE
+        ERNN_ROWS_8("%[tail]", "%q[last]")
+        ERNN_HELD(0, "q0") ERNN_HELD(1, "q1") ERNN_HELD(2, "q2") ERNN_HELD(3, "q3") ERNN_HELD(4, "q6")
+        ERNN_STREAM("vldrb.8 q5,[%[x]],#16\n" ERNN_ROWS_8("#16", "q5"))
+        ERNN_FINISH_TILE ERNN_REWIND("16")
+        "le lr,1b\n"
+        : [w] "+&r"(w), [y] "+&l"(y), [x] "+&r"(x)
+        : [tiles] "r"(tiles), [loop_end] "ri"(streamed >= 8 ? x + 16 * (whole - streamed % 4) : NULL), [last] "w"(last),
+          [whole] "i"(whole), [tail] "i"(tail), [streamed] "i"(streamed), [shift] "i"(shift)
+        : ERNN_CLOBBERS, "q6");
+    return w;
+}
+
+ERNN_INLINE const uint32_t *ernn_linear_16(int16_t *y, size_t tiles, const uint32_t *w, const int8_t *x, size_t columns,
+                                           int shift)
+{
+    const size_t whole = (columns - 1) / 16, tail = columns - 16 * whole, streamed = whole > 2 ? whole - 1 : 0;
+    const int32_t *const words = (const int32_t *)(const void *)(x + 32 * whole);
+    const int32x4_t high = vldrwq_gather_offset_z_s32(words, vidupq_n_u32(0, 8), vctp32q(tail / 4));
+    const int32x4_t low = vldrwq_gather_offset_z_s32(words + 1, vidupq_n_u32(0, 8), vctp32q(tail / 4));
+#define ERNN_SPLIT(high, low) "vld20.32 {" high "," low "},[%[x]]\nvld21.32 {" high "," low "},[%[x]]!\n"
+    __asm__ volatile(
+        ERNN_IF("%c[whole] > 0", ERNN_SPLIT("q0", "q1")) ERNN_IF("%c[whole] == 2", ERNN_SPLIT("q2", "q3"))
+        "1:" ERNN_START_TILE
+        ERNN_ROWS_16("%[tail]", "vmlav.s8", "%q[high]", "%q[low]")
+        ERNN_IF("%c[whole] > 0", ERNN_ROWS_16("#16", "vmlava.s8", "q0", "q1"))
+        ERNN_IF("%c[whole] == 2", ERNN_ROWS_16("#16", "vmlava.s8", "q2", "q3"))
+        ERNN_STREAM(ERNN_SPLIT("q2", "q3") ERNN_ROWS_16("#16", "vmlava.s8", "q2", "q3"))
+        ERNN_JOIN_BYTES ERNN_FINISH_TILE ERNN_REWIND("32")
+        "subs %[tiles],#1\nbne 1b\n"
+        : [w] "+&r"(w), [y] "+&l"(y), [x] "+&r"(x), [tiles] "+&r"(tiles)
+        : [loop_end] "ri"(streamed >= 8 ? x + 32 * (whole - streamed % 4) : NULL), [high] "w"(high), [low] "w"(low),
+          [whole] "i"(whole), [tail] "i"(tail), [streamed] "i"(streamed), [shift] "i"(shift)
+        : ERNN_CLOBBERS, "r8", "r10", "r12");
+    return w;
+}
+
+ERNN_INLINE const uint32_t *ernn_linear(int16_t *y, size_t rows, const uint32_t *w, const void *operands,
+                                        size_t columns, uint32_t term, int bits, int sum_bits, int shift)
+{
+    (void)term, (void)sum_bits;
+    return bits <= 8 ? ernn_linear_8(y, (rows + 3) / 4, w, (const int8_t *)operands, columns, shift)
+                     : ernn_linear_16(y, (rows + 3) / 4, w, (const int8_t *)operands, columns, shift);
+}
+
+/* A sparse tile starts with its count of vectors, at least one. Each gathers 4 words of operands, whose indices come
+ * before its weights in 16 bits each. */
+ERNN_INLINE const uint32_t *ernn_sparse_linear(int16_t *y, size_t rows, const uint32_t *w, const void *operands,
+                                               size_t columns, uint32_t term, int bits, int sum_bits, int shift)
+{
+    (void)columns, (void)term, (void)sum_bits;
+#define ERNN_GATHER(q) "vldrw.u32 " q ",[%[x],q0,uxtw #2]\n"
+    for (size_t tiles = (rows + 3) / 4; tiles; tiles--) {
+        uint32_t vectors = *w++;
+        if (bits <= 8) {
+            __asm__ volatile(
+                ERNN_START_TILE "dls lr,%[vectors]\n"
+                "1:vldrh.u32 q0,[%[w]],#8\n" ERNN_GATHER("q1") ERNN_ROWS_8("#16", "q1") "le lr,1b\n"
+                ERNN_FINISH_TILE
+                : [w] "+&l"(w), [y] "+&l"(y) : [x] "r"(operands), [vectors] "r"(vectors), [shift] "i"(shift)
+                : ERNN_CLOBBERS);
+        } else {
+            __asm__ volatile(
+                ERNN_START_TILE "mov r8,#0\nmov r10,#0\nmov r12,#0\nmov lr,#0\n"
+                "1:vldrh.u32 q0,[%[w]],#8\n" ERNN_GATHER("q1") "vorr.i32 q0,#1\n" ERNN_GATHER("q2")
+                ERNN_ROWS_16("#16", "vmlava.s8", "q1", "q2") "subs %[vectors],#1\nbne 1b\n"
+                ERNN_JOIN_BYTES ERNN_FINISH_TILE
+                : [w] "+&l"(w), [y] "+&l"(y), [vectors] "+&r"(vectors) : [x] "r"(operands), [shift] "i"(shift)
+                : ERNN_CLOBBERS, "r8", "r10", "r12");
+        }
+    }
+    return w;
+}
+
+#endif
