@@ -1,7 +1,7 @@
 /* The lane primitives for cores that work on one value at a time.
  *
  * A lane holds a 16-bit value. `saturate` is false where the export proved that the result fits.
- * An instruction set with a faster tanh defines ERNN_OWN_TANH and its own ernn_tanh first.
+ * An instruction set with its own ernn_tanh and ernn_sigmoid defines ERNN_OWN_GATES.
  */
 #ifndef ERNN_SCALAR_LANES_H
 #define ERNN_SCALAR_LANES_H
@@ -94,17 +94,17 @@ ERNN_INLINE ernn_lanes_t ernn_mix(ernn_lanes_t share, ernn_lanes_t a, ernn_lanes
     return b + ernn_round_shift(share * (a - b), 15);
 }
 
-#ifndef ERNN_OWN_TANH
+#ifndef ERNN_OWN_GATES
 ERNN_INLINE ernn_lanes_t ernn_tanh(ernn_lanes_t x)
 {
     return ernn_interpolate(ernn_tanh_table, x);
 }
-#endif
 
 /* sigmoid(2x) = (1 + tanh(x)) / 2, so its input has one bit less of fraction than tanh's. */
 ERNN_INLINE ernn_lanes_t ernn_sigmoid(ernn_lanes_t x)
 {
     return (ernn_tanh(x) + INT32_C(32768)) >> 1;
 }
+#endif
 
 #endif

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from edgernn.backends.c.layouts import portable
+from edgernn.backends.c.layouts import dsp, helium, neon, portable, x86
 from edgernn.backends.c.layouts.rows import Rows
 from edgernn.files import FIRMWARE
 
@@ -27,7 +27,15 @@ class InstructionSet:
         return {name: int(value) for name, value in re.findall(r"^#define ERNN_(\w+) (\d+)\b", text, re.MULTILINE)}
 
 
+_DSP = "defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && defined(__thumb2__) && __ARM_ARCH_PROFILE == 'M'"
+_HELIUM = "defined(__GNUC__) && defined(__ARM_FEATURE_MVE) && defined(__OPTIMIZE__)"
 PORTABLE = InstructionSet("portable", "", portable.pack, portable.pack_sparse)
 
 # The first whose condition holds is compiled.
-INSTRUCTION_SETS = (PORTABLE,)
+INSTRUCTION_SETS = (
+    InstructionSet("x86", "defined(__AVX2__)", x86.pack, x86.pack_sparse),
+    InstructionSet("neon", "defined(__GNUC__) && defined(__ARM_NEON)", neon.pack, neon.pack_sparse),
+    InstructionSet("helium", _HELIUM, helium.pack, helium.pack_sparse, microcontroller=True),
+    InstructionSet("dsp", _DSP, dsp.pack, dsp.pack_sparse, microcontroller=True),
+    PORTABLE,
+)

@@ -13,7 +13,7 @@ _NOUNS |= {"max": "larger", "min": "smaller", "greater": "above", "clip": "clipp
 _NOUNS |= {"tanh": "squashed", "linear": "row", "state": "old", "const": "constant"}
 
 
-def _lane_operation(node: Node, inputs: list[str]) -> str:
+def lane_operation(node: Node, inputs: list[str]) -> str:
     saturates = bool(node.format and node.format.saturates)
     if node.op in ("add", "sub"):
         return call(f"ernn_{node.op}", *inputs, saturates)
@@ -127,7 +127,7 @@ class LoopWriter:
             if node.op == "linear":
                 expression = call("ernn_load", self.results[index], "n")
             else:
-                expression = _lane_operation(node, [self._operand(lines, source) for source in node.inputs])
+                expression = lane_operation(node, [self._operand(lines, source) for source in node.inputs])
             self._define(lines, index, node.op, expression)
         kept = [index for index in self.sweep.nodes if index in self.homes]
         return lines + [

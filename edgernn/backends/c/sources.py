@@ -42,7 +42,7 @@ def _kernel_files(headers: Iterable[str], known: Files) -> Files:
     return dict(sorted(files.items()))
 
 
-def _tables() -> str:
+def tables() -> str:
     # A vector core gathers two neighbours as one word, so the last entry needs one after it.
     tables = {"tanh_table": np.append(TANH_TABLE, TANH_TABLE[-1]), "tanh_chords": tanh_chords(), "exp_table": EXP_TABLE}
     return fill(
@@ -116,5 +116,5 @@ def render(plan: Plan, instruction_sets: Collection[str] | None = None) -> Files
         )
         files[f"{name}_weights/{each.name}.h"] = layout
     headers = [*(f"{each.name}.h" for each in chosen), "ports.h", "vectors.h", *constants.headers]
-    files |= {f"{name}_kernels/{path}": each for path, each in _kernel_files(headers, {"tables.h": _tables()}).items()}
+    files |= {f"{name}_kernels/{path}": each for path, each in _kernel_files(headers, {"tables.h": tables()}).items()}
     return {f"src/{path}": source for path, source in files.items()}

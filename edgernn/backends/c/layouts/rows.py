@@ -41,11 +41,11 @@ class Rows:
     def take(self, rows: slice | Array) -> "Rows":
         return replace(self, weights=self.weights[rows], bias=self.bias[rows], multiplier=self.multiplier[rows])
 
-    def sparse_tiles(self) -> Iterator[tuple[Array, "Rows"]]:
-        """For each 8 rows: the first column of each block that is not zero, and the rows with only those blocks."""
-        whole = self.padded(SPARSE_ROWS)
-        for start in range(0, len(whole), SPARSE_ROWS):
-            tile = whole.take(slice(start, start + SPARSE_ROWS))
-            blocks = tile.weights.reshape(SPARSE_ROWS, -1, SPARSE_COLUMNS)
+    def sparse_tiles(self, height: int = SPARSE_ROWS) -> Iterator[tuple[Array, "Rows"]]:
+        """For each tile: the first column of each block that is not zero, and the rows with only those blocks."""
+        whole = self.padded(height)
+        for start in range(0, len(whole), height):
+            tile = whole.take(slice(start, start + height))
+            blocks = tile.weights.reshape(height, -1, SPARSE_COLUMNS)
             kept = np.flatnonzero(blocks.any(axis=(0, 2)))
-            yield kept * SPARSE_COLUMNS, replace(tile, weights=blocks[:, kept].reshape(SPARSE_ROWS, -1))
+            yield kept * SPARSE_COLUMNS, replace(tile, weights=blocks[:, kept].reshape(height, -1))

@@ -1,0 +1,46 @@
+"""The layouts that `dsp_linear.h` reads, which explains them."""
+
+import numpy as np
+
+from edgernn.backends.c.layouts.rows import Rows, records
+from edgernn.ir.graph import Array
+
+_TILE = 4
+_MOST_SHORT_SUM_BITS = 24
+_SPARSE_RUN = 10
+
+
+def _fields(rows: Rows) -> tuple[Array, Array, Array]:
+    """For each tile: the first values of its sums, its groups of weights, and its multipliers."""
+    tiles = len(rows) // _TILE
+    groups, bias = (
+        rows.weights.astype(np.int32).reshape(len(rows), rows.weights.shape[1] // 4, 4),
+        rows.bias.astype(np.int64),
+    )
+    even = bias[::2] - (groups[::2, :, :2] * groups[::2, :, 2:]).sum(axis=(1, 2), dtype=np.int64)
+    pairs = 256 * bias[1::2] + bias[::2]
+    sums = np.stack([even, pairs], axis=1).reshape(tiles, _TILE)
+    if rows.sum_bits > _MOST_SHORT_SUM_BITS:
+        sums = np.hstack([sums, (pairs >> 32).reshape(tiles, 2)])
+    halfwords = (256 * groups[1::2] + groups[::2]).astype("<i2").reshape(tiles, 2, groups.shape[1], 4)
+    # Rows of padding get a multiplier too, since a word of zero means something else in a sparse tile.
+    return sums.astype("<i4"), halfwords.transpose(0, 2, 1, 3), np.maximum(rows.multiplier, 1).reshape(tiles, _TILE)
+
+
+def pack(rows: Rows) -> bytes:
+    return records(*_fields(rows.padded(_TILE)))
+
+
+def _sparse_tile(columns: Array, tile: Rows) -> bytes:
+    sums, groups, multipliers = (field[0] for field in _fields(tile))
+    skipped = -len(columns) % _SPARSE_RUN if len(columns) else _SPARSE_RUN
+    twos = np.concatenate([np.zeros((skipped, 2, 4), "<i2"), groups]).reshape(-1, 2, 8)
+    offsets = np.pad(2 * columns, (skipped, 0)).astype("<u2").reshape(-1, 2)
+    stored = np.frombuffer(records(twos[:, 0], offsets, twos[:, 1]), np.uint8).reshape(-1, 18 * _SPARSE_RUN)
+    runs = bytes(4).join(run.tobytes() for run in stored)
+    absent = 18 * skipped - 2 * (skipped % 2)
+    return sums.tobytes() + np.array([skipped, absent], "<u2").tobytes() + runs[absent:] + multipliers.tobytes()
+
+
+def pack_sparse(rows: Rows) -> bytes:
+    return b"".join(_sparse_tile(*each) for each in rows.sparse_tiles(_TILE))
