@@ -11,7 +11,8 @@ from edgernn.device.tracing import Span, trace
 from edgernn.device.workload import Workload
 
 # Functions of edgernn_model.c.j2, edgernn_harness.c and harness_board.c, where the trace is cut.
-_CALLS, _COUNTER, _MARK = ("edgernn_step", "edgernn_window_step"), "read_counter", "edgernn_harness_mark"
+_CALLS, _IDLE = ("edgernn_step", "edgernn_window_step"), "edgernn_idle"
+_COUNTER, _MARK = "read_counter", "edgernn_harness_mark"
 _HARNESS_OWN = (_COUNTER, _MARK, "record_layer")
 
 
@@ -21,15 +22,20 @@ def _resumed(link: LocalLink, script: list[Request]) -> Request:
     return Request(Action.IDLE, data=link.exchange([[*script, snapshot]])[0][-1].data)
 
 
-def _trace_calls(link: LocalLink, workload: Workload) -> tuple[list[Span], list[bool]]:
-    """A stride's worth of calls on each side of the first output."""
+def _trace_calls(link: LocalLink, workload: Workload) -> tuple[list[Span], Span, list[bool]]:
+    """A stride's worth of calls on each side of the first output, a call that does nothing, and which gave an output."""
     around = workload.stride if workload.plan.model.streams else 0
     prepare, calls = workload.script(workload.calls_before_output + 1 + around)
     first = max(workload.calls_before_output - (around if workload.windowed else 0), 0)
-    script = [*([_resumed(link, prepare + calls[:first])] if first else prepare), *calls[first:]]
-    spans, output = trace(link.program, (*_CALLS, _COUNTER), link.input_for([script]))
+    script = [Request(Action.IDLE), *([_resumed(link, prepare + calls[:first])] if first else prepare), *calls[first:]]
+    spans, output = trace(link.program, (*_CALLS, _IDLE, _COUNTER), link.input_for([script]))
     replies = link.replies_in(output, [script])[0][first - len(calls) :]
-    return [span for span in spans if span.mark in _CALLS], [reply.status == Status.NEW_OUTPUT for reply in replies]
+    idle = next(span for span in spans if span.mark == _IDLE)
+    return (
+        [span for span in spans if span.mark in _CALLS],
+        idle,
+        [reply.status == Status.NEW_OUTPUT for reply in replies],
+    )
 
 
 def layer_shares(plain: LocalLink) -> dict[str, float]:
@@ -50,14 +56,15 @@ def layer_shares(plain: LocalLink) -> dict[str, float]:
 
 def emulate(link: LocalLink) -> Cost:
     workload = Workload.of(link.plan)
-    spans, new_output = _trace_calls(link, workload)
-    costliest = max(spans, key=lambda span: span.by_function.total())
+    spans, idle, new_output = _trace_calls(link, workload)
+    costs = [span.by_function.total() - idle.by_function.total() for span in spans]
+    costliest = spans[costs.index(max(costs))]
     steps = workload.steps_per_call
     return Cost(
         "emulated",
         flash_of(link),
         *ram_of(link, workload),
-        instructions=round(costliest.instructions / steps),
-        cycles=costliest.cycles and round(costliest.cycles / steps),
-        mean=round(workload.mean([span.by_function.total() for span in spans], new_output)),
+        instructions=round((costliest.instructions - idle.instructions) / steps),
+        cycles=round(max(costs) / steps) if link.target.timing else None,
+        mean=round(workload.mean(costs, new_output)),
     )

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from edgernn.backends.projects import STORED_SAMPLES
 from edgernn.backends.projects.memory import rows_of
 from edgernn.device.cost import CALLERS_STACK
 from edgernn.device.work import Counts, as_if_quantized, count_work, stored_bytes
@@ -53,6 +54,7 @@ def bill_for(
     for counts in (flash, stack):
         counts.update(base=1, windows=bool(states), whole=not model.streams)
     if model.streams:
+        flash["table bytes"] += STORED_SAMPLES * sum(2 * port.size for port in model.inputs)
         static = (states * (state_bytes + 4) if states else state_bytes) + sum(2 * port.size for port in model.outputs)
     else:
         widths = [(port, 4 if port.kind == "token" else 2) for port in (*model.inputs, *model.outputs)]

@@ -176,7 +176,7 @@ def test_long_messages_windows_and_whole_sequences_work_on_a_board(firmware_for,
 
 def test_a_sequence_that_the_firmware_has_no_room_for_is_refused(firmware_for):
     firmware = firmware_for("bidirectional")
-    with connected(firmware.program()) as port, pytest.raises(EdgernnError, match="13 steps.*room for 12"):
+    with connected(firmware.program()) as port, pytest.raises(EdgernnError, match=r"13 steps.*room for 12"):
         assert_right_bits(firmware, port, [13])
 
 

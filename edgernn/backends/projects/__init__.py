@@ -10,6 +10,7 @@ from edgernn.files import FIRMWARE
 _PROJECTS, _HARNESS = FIRMWARE / "projects", FIRMWARE / "harness"
 # An Arduino sketch builds only what lies beside it, so that is the harness's home for every build system.
 HARNESS_FOLDER = "examples/Profile"
+STORED_SAMPLES = 4  # that the program whose flash is counted steps through
 
 
 def _fill(template: Path, plan: Plan) -> str:
@@ -32,6 +33,7 @@ def _fill(template: Path, plan: Plan) -> str:
         window=plan.window if streams else None,
         tokens=all(port.kind == "token" for port in plan.model.inputs),
         memory=memory,
+        stored_samples=STORED_SAMPLES,
         buffer_arguments=buffer_arguments,
     )
 

@@ -1,0 +1,155 @@
+"""Real programs, built from untouched exports by the tools that users have."""
+
+import json
+import re
+import select
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from edgernn.device.protocol import END, Action, Greeting, Request, decode, encode
+from edgernn.ir.interpret import run_raw
+from edgernn.runtime.folder import open_export
+from tests.device.plans import KINDS, export_to, integers_for
+from tests.support import missing, need_tools
+
+ARDUINO_HARDWARE = Path("/usr/share/arduino/hardware")
+TWO_MODELS = """
+#include <stdio.h>
+#include "gesture.h"
+#include "wear.h"
+static const int16_t x[][3] = {%s};
+int main(void) {
+    gesture_state_t gesture;
+    wear_state_t wear;
+    gesture_output_t a[GESTURE_OUTPUT_SIZE];
+    wear_output_t b[WEAR_OUTPUT_SIZE];
+    if (!gesture_self_test(&gesture) || !wear_self_test(&wear)) return 1;
+    gesture_reset(&gesture);
+    wear_reset(&wear);
+    for (size_t t = 0; t < sizeof x / sizeof x[0]; t++) {
+        gesture_step(&gesture, x[t], a);
+        wear_step(&wear, x[t], b);
+    }
+    for (int i = 0; i < GESTURE_OUTPUT_SIZE; i++) printf("%%d ", a[i]);
+    for (int i = 0; i < WEAR_OUTPUT_SIZE; i++) printf("%%d ", b[i]);
+    return 0;
+}
+"""
+HARNESS_ON_STDIO = """
+#include <stdio.h>
+#include "edgernn_cycles.h"
+static void send_byte(uint8_t byte) { putchar(byte); }
+static uint32_t stopped(void) { return 0; }
+int main() {
+    edgernn_board_t board = {send_byte, stopped, 1, 1, 0, NULL};
+    edgernn_use_cycle_counter(&board);
+    for (int byte; (byte = getchar()) != EOF;) edgernn_harness_receive(&board, (uint8_t)byte);
+}
+"""
+PROJECT = """
+cmake_minimum_required(VERSION 3.13)
+project(firmware C CXX)
+add_compile_options(-Wall -Wextra -Werror)
+add_subdirectory("{exports}/gesture" gesture)
+add_subdirectory("{exports}/wear" wear)
+add_executable(in_c main.c)
+add_executable(in_cpp main.cpp)
+add_executable(profile profile.cpp)
+target_link_libraries(in_c gesture wear)
+target_link_libraries(in_cpp gesture wear)
+target_link_libraries(profile gesture_harness)
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run([str(word) for word in command], capture_output=True, **options)
+    assert not done.returncode, (done.stdout + done.stderr).decode(errors="replace")[-4000:]
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("with spaces", numbered=False)
+    export_to(folder / "gesture", KINDS["windows"][0](), "gesture", window=12, hop=4)
+    export_to(folder / "wear", KINDS["strided"][0](), "wear", "int16")
+    export_to(folder / "whole", KINDS["bidirectional"][0](), "whole")
+    return folder
+
+
+def test_cmake_builds_two_models_into_one_program_in_c_and_in_cpp_and_the_harness(exports, tmp_path):
+    need_tools("cmake", "make", "cc", "c++")
+    plans = [open_export(exports / name).plan for name in ("gesture", "wear")]
+    inputs = integers_for(plans[0], [12])
+    source = TWO_MODELS % ", ".join("{" + ", ".join(map(str, row)) + "}" for row in inputs["x"][0])
+    files = {"main.c": source, "main.cpp": source, "profile.cpp": HARNESS_ON_STDIO}
+    for name, text in (files | {"CMakeLists.txt": PROJECT.format(exports=exports)}).items():
+        (tmp_path / name).write_text(text)
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build")
+    run("cmake", "--build", tmp_path / "build")
+
+    gesture, wear = (run_raw(plan.model, inputs)["y"][0] for plan in plans)
+    for program in ("in_c", "in_cpp"):
+        assert list(map(int, run(tmp_path / "build" / program).split())) == [*gesture, *wear[-1]]
+    reply = run(tmp_path / "build/profile", input=encode(1, Request(Action.HELLO)))
+    assert (
+        f"{Greeting.parse(decode(reply.strip(END))).fingerprint:#010x}"
+        in (exports / "gesture/src/gesture.h").read_text()
+    )
+
+
+def build_sketch(exports, name, example, scratch):
+    need_tools("arduino-builder", "avr-gcc", "simavr")
+    if not (ARDUINO_HARDWARE / "arduino/avr").is_dir():
+        missing("arduino-core-avr")
+    tools = ["-hardware", ARDUINO_HARDWARE, "-hardware", "/usr/share/arduino-builder", "-tools", "/usr/bin"]
+    # Debian's AVR core uses a macro that its compiler's float.h lacks.
+    options = ["-fqbn", "arduino:avr:uno", "-prefs", "compiler.cpp.extra_flags=-DDECIMAL_DIG=9", "-warnings", "all"]
+    sketch = exports / name / "examples" / example / f"{example}.ino"
+    done = subprocess.run(
+        ["arduino-builder", *tools, *options, "-libraries", exports, "-build-path", scratch, sketch],
+        capture_output=True,
+        text=True,
+    )
+    assert not done.returncode, done.stderr
+    assert not re.search(rf"{exports.name}.*warning|WARNING", done.stdout + done.stderr), done.stderr
+    return scratch / f"{example}.ino.elf"
+
+
+def serial_lines(firmware, count):
+    """The first lines that an Uno prints. The simulator colours them, and shows their ends as two dots."""
+    command = ["simavr", "-m", "atmega328p", "-f", "16000000", firmware]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, bufsize=0) as simulator:
+        lines, deadline = [], time.monotonic() + 60
+        while len(lines) < count and select.select([simulator.stderr], [], [], deadline - time.monotonic())[0]:
+            lines.append(re.sub(r"\x1b\[\d+m|\.\.\n", "", simulator.stderr.readline().decode()))
+        simulator.kill()
+    return lines
+
+
+@pytest.mark.parametrize(("name", "steps"), [("gesture", 12), ("wear", 3), ("whole", 12)])
+def test_the_arduino_example_prints_the_right_outputs_on_an_uno(exports, tmp_path, name, steps):
+    verdict, printed = serial_lines(build_sketch(exports, name, "Predict", tmp_path), 2)
+    model = open_export(exports / name).plan.model
+    (x,), (y,) = model.inputs, model.outputs
+    zeros = integers_for(open_export(exports / name).plan, [steps])["x"][0] * 0
+    expected = run_raw(model, {"x": [x.to_integers(zeros) if model.streams else zeros]})["y"][0]
+    assert verdict == "self-test passed"
+    expected = (y.to_real(expected) if model.streams else expected).ravel()
+    assert list(map(float, printed.split())) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_profiling_sketch_builds_for_an_uno(exports, tmp_path):
+    symbols = run("avr-objdump", "-t", build_sketch(exports, "gesture", "Profile", tmp_path)).decode()
+    assert "edgernn_harness_mark" in symbols
+
+
+def test_every_build_system_names_all_of_the_sources(exports):
+    folder = exports / "gesture"
+    sources = {path.relative_to(folder).as_posix() for path in folder.glob("src/**/*.c")}
+    for listing, call in (("CMakeLists.txt", "idf_component_register"), ("zephyr/CMakeLists.txt", "library_sources")):
+        arguments = re.search(rf"{call}\((.*)\)", (folder / listing).read_text())[1]
+        assert set(re.findall(r"src/\w+\.c", arguments)) == sources
+    assert json.loads((folder / "library.json").read_text())["headers"] == "gesture.h"
