@@ -15,8 +15,9 @@ from edgernn.ir.verify import verify
 from edgernn.passes.affine import Affine, Intake, fold_affine
 from edgernn.passes.padding import bracket_padding, padding_of, without_padding
 from edgernn.passes.ports import even_out_output, port_exponent, scale_input, with_scales
-from edgernn.passes.products import absorb_constants, separate_operands, split_gates
+from edgernn.passes.products import absorb_constants, join_products, separate_operands, split_gates
 from edgernn.passes.rewrite import use_counts
+from edgernn.passes.spectra import lift_quiet_bins
 from edgernn.passes.statistics import Moments, Recorder
 
 LONG_ROLLOUT_STEPS = 1024
@@ -74,6 +75,13 @@ def _empty_moments(graph: Graph, twins: list[list[int]]) -> dict[tuple[int, ...]
     return moments
 
 
+def _in_gates(graph: Graph) -> Graph:
+    """One product for each gate, whether the source added its terms before it sliced them or after."""
+    for _ in range(2):
+        graph = join_products(split_gates(absorb_constants(graph)))
+    return graph
+
+
 def _condition(
     model: Model, sequences: Sequences, input_scale: Array | None, one_scale: bool
 ) -> tuple[Model, dict[str, Affine]]:
@@ -96,7 +104,7 @@ def _condition(
             for name, read in stage.reads.items()
             if read.tensor in intakes
         }
-        graph, pending = fold_affine(split_gates(graph), arriving, {port.name for port in model.outputs})
+        graph, pending = fold_affine(_in_gates(graph), arriving, {port.name for port in model.outputs})
         graphs.append(separate_operands(absorb_constants(graph)))
         left |= pending
     conditioned = replace(model, inputs=inputs, graphs=graphs)
@@ -165,6 +173,9 @@ def calibrate(
                 f'layer "{layer}" overflows or yields NaN on the calibration data, in floating point.\n'
                 "Check that the data is in the units, and no longer than the sequences, that the model was trained on."
             )
+    if sum(map(lift_quiet_bins, model.graphs, twins, (recorder.high for recorder in recorders))):
+        moments = list(map(_empty_moments, model.graphs, twins))
+        recorders = _record(model, inputs, moments)
     _even_out_outputs(model, recorders, left)
     peaks = [recorder.peaks() for recorder in recorders]
     if (long_inputs := _long_rollouts(model, inputs)) is not None:

@@ -39,6 +39,13 @@ def _alike(low: Array, high: Array, within: float) -> bool:
     return not spread.any() or np.maximum(-low, high).max() <= within * spread[spread > 0].min()
 
 
+def _is_pcm(samples: Array) -> bool:
+    """Whether these are 16-bit counts over 32768, which need no room past 1 and lose nothing at that scale."""
+    counts = samples[:: len(samples) // 1024 + 1].astype(np.float64) * 32768
+    odd = np.mean(counts % 2 == 1)  # about half, unless the grid is another one that happens to fit, as float16's does
+    return bool(samples.min() >= -1 and samples.max() < 1 and not (counts % 1).any() and odd > 0.25)
+
+
 def _raw_counts(port: Port, low: Array, high: Array, scale: Array) -> tuple[Port, Intake]:
     port = with_scales(port, scale, np.zeros(1))
     counts = np.maximum(-low, high) / port.scale
@@ -68,7 +75,8 @@ def scale_input(
     # A wide input is a frame of one signal, whose channels differ by chance alone.
     elif one_scale or _alike(low, high, within=8 if port.size > 128 else 2):
         reach = np.maximum(-low, high).max() or 1.0
-        port = with_scales(port, np.array(reach * INPUT_HEADROOM / 32768), np.zeros(1))
+        full_scale = min(reach * INPUT_HEADROOM, 1.0 if _is_pcm(samples) else np.inf)
+        port = with_scales(port, np.array(full_scale / 32768), np.zeros(1))
     else:
         centre, spread = _centre_and_spread(low, high, centred=not padded)
         port = with_scales(port, spread * INPUT_HEADROOM / 32768, centre)

@@ -44,6 +44,22 @@ def absorb_constants(graph: Graph) -> Graph:
     return rebuild(graph, emit)
 
 
+def join_products(graph: Graph) -> Graph:
+    """`W @ x + U @ h`, as a cell that was written out has it, becomes one product with one 32-bit sum."""
+    counts = use_counts(graph)
+
+    def emit(new: Graph, index: int, node: Node) -> int:
+        if node.op == "add" and len(set(node.inputs)) == 2 and all(counts[x] == 1 for x in graph.nodes[index].inputs):
+            terms = [new.nodes[source] for source in node.inputs]
+            if all((term.op, term.size, term.clock) == ("linear", node.size, node.clock) for term in terms):
+                a, b = sorted(terms, key=lambda term: term.inputs)  # gates that share operands take them in one order
+                attrs = {"weights": np.hstack([a["weights"], b["weights"]]), "bias": a["bias"] + b["bias"]}
+                node = replace(a, inputs=a.inputs + b.inputs, attrs=attrs)
+        return new.add(node)
+
+    return rebuild(graph, emit)
+
+
 def separate_operands(graph: Graph) -> Graph:
     """Let a product take the parts of a concatenation one by one, each at a scale of its own."""
 
