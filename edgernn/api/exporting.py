@@ -22,7 +22,8 @@ from edgernn.importers.reading import read_model
 from edgernn.ir.graph import Array
 from edgernn.ir.model import Model
 from edgernn.passes.calibrate import calibrate
-from edgernn.passes.search import HeldOut, cheapest
+from edgernn.passes.held_out import HeldOut
+from edgernn.passes.search import cheapest
 from edgernn.report import page
 from edgernn.runtime.folder import FORMAT_VERSION, GRAPHS, MANIFEST, fingerprint, pack_plan, seal
 

@@ -14,6 +14,7 @@ from edgernn.ir.graph import Array
 from edgernn.ir.interpret import Sequences, run, run_raw
 from edgernn.ir.model import Model
 from edgernn.passes.error import output_error
+from edgernn.passes.held_out import ends_in_probabilities
 from edgernn.runtime.folder import Export, open_export
 from edgernn.runtime.loading import open_stream
 
@@ -21,8 +22,7 @@ from edgernn.runtime.loading import open_stream
 def _is_classifier(model: Model, has_accuracy: bool) -> bool:
     if model.card.task:
         return model.card.task != "forecast"
-    graph = next(graph for graph in model.graphs if model.outputs[0].name in graph.outputs)
-    return has_accuracy or graph.nodes[graph.outputs[model.outputs[0].name]].op in ("softmax", "sigmoid")
+    return has_accuracy or ends_in_probabilities(model)
 
 
 def _decisions(outputs: Array) -> Array:

@@ -13,7 +13,9 @@ from edgernn.passes.rounding import Rounder
 
 _INT8_HEADROOM = 1.1  # each further bit of it would double an int8 operand's noise
 _FULL_WIDTH_COLUMNS = 2048  # wider products give up operand bits, so that their sums fit 32
-_FEWEST_LEVELS = 2048  # that an int16 operand keeps over its calibrated range when it yields bits to its weights
+_FEWEST_LEVELS = 1024  # that an int16 operand keeps over its calibrated range when it yields bits to its weights
+# A slightly coarser scale often suits a row's few most important weights far better. Small matrices try many.
+_COARSEST_TRIED, _MOST_SCALES_TRIED, _WEIGHTS_TRIED = 1.15, 256, 1 << 19
 
 
 def as_fraction(ratio: float) -> tuple[int, int]:
@@ -108,14 +110,16 @@ def round_products(products: list[tuple[Array, Array]], results: list[int], roun
     ends = np.cumsum([len(each) for _, each in products])
     spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
     needed = _row_scales(weights, bias, rounder, bits)
+    tried = np.geomspace(1, _COARSEST_TRIED, np.clip(_WEIGHTS_TRIED // weights.size, 1, _MOST_SCALES_TRIED))[:, None]
     while True:
         # The weights are rounded to the scale that the multiplier really gives, so its own rounding costs nothing.
-        exponents = _multiplier_exponents([needed[span].max() for span in spans], results)
+        exponents = _multiplier_exponents([needed[span].max() * tried.max() for span in spans], results)
         unit = np.repeat(2.0 ** -np.array(exponents), np.diff([0, *ends]))
-        multiplier = np.clip(np.ceil(needed / unit), 1, 32767).astype(np.int16)
+        multipliers = np.clip(np.ceil(needed * tried / unit), 1, 32767).astype(np.int16)
+        best, rounded = rounder.best_of(weights, multipliers * unit)
+        multiplier = multipliers[best, np.arange(len(best))]
         scales = multiplier * unit
         exact = weights / scales[:, None].astype(np.float32)
-        rounded = rounder.round(exact)
         whole_bias = np.rint(bias / scales + (exact - rounded) @ rounder.mean).astype(np.int64)
         overflows = largest_sums(rounded, whole_bias, bits) > INT32_MAX
         if not overflows.any():

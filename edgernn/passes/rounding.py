@@ -17,7 +17,7 @@ class Rounder:
     def __init__(self, moments: Moments, steps: Array) -> None:
         self.mean = moments.mean / steps
         self.varies = np.ones(len(steps), bool)
-        self.order, self.spread = np.arange(len(steps)), None
+        self.order, self.spread, self.covariance = np.arange(len(steps)), None, None
         if moments.products is None:
             return
         covariance = moments.products / max(moments.count, 1) / np.outer(steps, steps) - np.outer(self.mean, self.mean)
@@ -29,10 +29,21 @@ class Rounder:
         covariance[np.diag_indices(len(steps))] = (
             variances + damping * (variances + variances.mean() / 4) + 1 / 12 + 1e-4 * self.mean**2
         )
+        self.covariance = covariance.astype(np.float32)
         self.order = np.argsort(-variances, kind="stable")
         inverse = np.linalg.inv(covariance[np.ix_(self.order, self.order)])
         upper = np.linalg.cholesky((inverse + inverse.T) / 2).T
         self.spread = (upper / np.diag(upper)[:, None]).astype(np.float32)
+
+    def best_of(self, weights: Array, scales: Array) -> tuple[Array, Array]:
+        """Round at several scales for each row, `[candidates, rows]`. Return which was best, and its weights."""
+        exact = (weights / scales[..., None].astype(np.float32)).reshape(-1, weights.shape[1])
+        rounded = self.round(exact)
+        best = np.zeros(len(weights), int)
+        if len(scales) > 1 and self.covariance is not None:
+            errors = (exact - rounded) * self.varies
+            best = ((errors @ self.covariance * errors).sum(axis=1).reshape(scales.shape) * scales**2).argmin(axis=0)
+        return best, rounded.reshape(len(scales), *weights.shape)[best, np.arange(len(weights))]
 
     def round(self, weights: Array) -> Array:
         """Round weights that are in units of their row's scale. Zeros stay zero, so pruned blocks survive."""

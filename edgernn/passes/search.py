@@ -2,43 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from edgernn.errors import EdgernnError
-from edgernn.ir.interpret import Sequences, run
 from edgernn.ir.model import Model
 from edgernn.passes.calibrate import Calibration
-from edgernn.passes.error import error_by_layer, output_error
+from edgernn.passes.error import error_by_layer
+from edgernn.passes.held_out import Errors, HeldOut
 from edgernn.passes.quantize import Matrix, matrices, quantize, quantize_graphs
 
 # The held-out sequences are a sample, and data in the field differs. A form that only just passes is a last resort.
 MARGIN = 0.8
-_PROBE_STEPS = 4096
+_MOST_RUNGS = 6  # of refinement that are measured in full
 
-
-@dataclass
-class HeldOut:
-    """Sequences that calibration did not see, and what the source model makes of them."""
-
-    source: Model
-    inputs: Sequences
-
-    @cached_property
-    def expected(self) -> Sequences:
-        return run(self.source, self.inputs)
-
-    def error(self, model: Model) -> float:
-        return output_error(run(model, self.inputs), self.expected)
-
-    @cached_property
-    def probe(self) -> "HeldOut":
-        """An even spread of a few of them, for measurements that are repeated."""
-        steps = sum(len(np.atleast_2d(each)) for each in self.inputs[self.source.inputs[0].name])
-        stride = -(-steps // _PROBE_STEPS)
-        return HeldOut(self.source, {name: each[::stride] for name, each in self.inputs.items()})
+Measure = Callable[[Model, HeldOut], Errors]
 
 
 @dataclass(frozen=True)
@@ -47,6 +26,7 @@ class Choice:
     precision: str
     refined: tuple[Matrix, ...]
     error: float
+    risk: float  # the worst of all that was measured, which is what the choice rests on
 
     def refined_layers(self, calibration: Calibration) -> list[str]:
         return list(dict.fromkeys(calibration.model.graphs[stage].nodes[index].layer for stage, index in self.refined))
@@ -57,30 +37,45 @@ class Choice:
 
 
 class BoundNotMet(EdgernnError):
-    def __init__(self, message: str, best: Choice) -> None:
-        super().__init__(message)
-        self.best = best
+    pass
 
 
-def _by_sensitivity(calibration: Calibration, held_out: HeldOut) -> list[list[Matrix]]:
-    """Each layer's matrices, first those whose rounding adds most error for the bytes that refining them takes."""
+def _groups(model: Model) -> list[tuple[list[Matrix], int]]:
+    """What is refined together, and its number of weights: a layer's matrices of one shape."""
+    groups: dict[Any, list[Matrix]] = {}
+    for (stage, first), members in matrices(model).items():
+        node = model.graphs[stage].nodes[first]
+        size = len(members) * node["weights" if node.op == "linear" else "table"].size
+        groups.setdefault((node.layer, node.op, size), []).append((stage, first))
+    return [(group, size * len(group)) for (_, _, size), group in groups.items()]
+
+
+def _by_sensitivity(calibration: Calibration, held_out: HeldOut) -> list[tuple[list[Matrix], float]]:
+    """The squared error that each group's rounding adds; first those that add most for their size."""
     if "sensitivity" not in calibration.cache:
-        layers: dict[str, list[Matrix]] = {}
-        cost: dict[str, int] = {}
-        for (stage, first), members in matrices(calibration.model).items():
-            nodes = [calibration.model.graphs[stage].nodes[member] for member in members]
-            layers.setdefault(nodes[0].layer, []).append((stage, first))
-            size = sum(node["weights" if node.op == "linear" else "table"].size for node in nodes)
-            cost[nodes[0].layer] = cost.get(nodes[0].layer, 0) + size
+        everything, probe = matrices(calibration.model), (held_out.doubtful or held_out).probe
 
-        def error_without(layer: str | None) -> float:
-            others = [matrix for name, group in layers.items() if name != layer for matrix in group]
-            return held_out.probe.error(quantize(calibration, "int16", others)) ** 2
+        def squared_error_without(group: list[Matrix]) -> float:
+            return max(probe.errors(quantize(calibration, "int16", everything.keys() - group))) ** 2
 
-        floor = error_without(None)
-        order = sorted(layers, key=lambda layer: (floor - error_without(layer)) / cost[layer])
-        calibration.cache["sensitivity"] = [layers[layer] for layer in order]
+        floor = squared_error_without([])
+        added = [
+            (group, max(squared_error_without(group) - floor, 0), size) for group, size in _groups(calibration.model)
+        ]
+        calibration.cache["sensitivity"] = [each[:2] for each in sorted(added, key=lambda each: -each[1] / each[2])]
     return list(calibration.cache["sensitivity"])
+
+
+def _refinements(calibration: Calibration, held_out: HeldOut, excess: float) -> list[tuple[Matrix, ...]]:
+    """Growing sets to refine, short of all. Those that cannot undo an error `excess` times too large are left out."""
+    ranked = _by_sensitivity(calibration, held_out)
+    total = sum(added for _, added in ranked)
+    sets = [
+        tuple(matrix for group, _ in ranked[:count] for matrix in group)
+        for count in range(1, len(ranked))
+        if sum(added for _, added in ranked[count:]) * excess**2 <= 2 * total
+    ]
+    return sets[:: -(-len(sets) // _MOST_RUNGS) or 1]
 
 
 def _worst_layer(table: list[dict[str, Any]]) -> str:
@@ -93,40 +88,42 @@ def cheapest(
     held_out: HeldOut,
     precision: str,
     max_error: float,
-    measure: Callable[[Model], float] | None = None,
+    measure: Measure = lambda model, sequences: sequences.errors(model),
     what: str = "the C",
 ) -> Choice:
-    """A named precision is obeyed. `measure` gives the error of a candidate, by default in the integer interpreter."""
+    """A named precision is obeyed. `measure` runs a candidate, by default in the integer interpreter."""
+    aim, automatic = MARGIN * max_error, precision == "auto"
 
     def attempt(precision: str, refined: tuple[Matrix, ...] = ()) -> Choice:
         model = quantize(calibration, precision, refined)
-        return Choice(model, precision, refined, (measure or held_out.error)(model))
+        errors = measure(model, held_out)
+        risk = max(errors)
+        if automatic and errors.plain <= max_error and held_out.doubtful:
+            risk = max(risk, measure(model, held_out.doubtful).plain)
+        return Choice(model, precision, refined, errors.plain, risk)
 
     def ladder() -> Iterator[Choice]:
         yield attempt("int8")
-        yield attempt("int16")
+        yield (plain := attempt("int16"))
         finest = attempt("int16", tuple(matrices(calibration.model)))
         if finest.error <= max_error:
-            refined: tuple[Matrix, ...] = ()
-            for group in _by_sensitivity(calibration, held_out)[:-1]:
-                refined += tuple(group)
+            for refined in _refinements(calibration, held_out, plain.risk / max(aim, finest.risk)):
                 yield attempt("int16", refined)
         yield finest
 
-    if precision != "auto":
+    if not automatic:
         return attempt(precision)
     tried = []
     for choice in ladder():
-        if choice.error <= MARGIN * max_error:
+        if choice.risk <= aim:
             return choice
         tried.append(choice)
+    if passing := [choice for choice in tried if choice.error <= max_error]:
+        return next(choice for choice in passing if choice.risk <= 1.1 * min(each.risk for each in passing))
     best = min(tried, key=lambda choice: choice.error)
-    if best.error <= max_error:
-        return next(choice for choice in tried if choice.error <= min(max_error, 1.1 * best.error))
     raise BoundNotMet(
-        f"{what} is {best.error:.2%} away from the source model at best, and the bound is {max_error:.2%}."
+        f"{what} is {100 * best.error:.2g}% away from the source model at best, and the bound is {100 * max_error:.2g}%."
         f"{_worst_layer(best.error_by_layer(calibration, held_out))}\n"
         f"Accept that with --max-error {best.error * 1.1:.2g}, leave a format out with --format, "
-        "or calibrate on more data like the model's own.",
-        best,
+        "or calibrate on more data like the model's own."
     )

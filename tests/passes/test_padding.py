@@ -5,8 +5,8 @@ from edgernn.ir.builder import TIME, Builder
 from edgernn.ir.model import Port
 from edgernn.layers.masks import differs
 from edgernn.passes.calibrate import calibrate
+from edgernn.passes.held_out import HeldOut
 from edgernn.passes.quantize import quantize
-from edgernn.passes.search import HeldOut
 from tests.networks import add_cell, noise
 
 

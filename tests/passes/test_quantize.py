@@ -10,9 +10,10 @@ from edgernn.ir.builder import TIME, Builder
 from edgernn.ir.interpret import run, run_raw
 from edgernn.ir.model import Port
 from edgernn.passes.calibrate import calibrate
+from edgernn.passes.held_out import HeldOut
 from edgernn.passes.quantize import matrices, quantize
 from edgernn.passes.rounding import Rounder
-from edgernn.passes.search import BoundNotMet, HeldOut, cheapest
+from edgernn.passes.search import BoundNotMet, cheapest
 from edgernn.passes.statistics import Moments
 from tests.networks import add_cell, add_dense, noise, random_matrix, recurrent_model
 from tests.support import relative_error
@@ -132,3 +133,20 @@ def test_auto_takes_the_cheapest_form_that_meets_the_bound():
     assert cheapest(calibration, held_out, "int8", 1e-6).error == choices[0].error
     with pytest.raises(BoundNotMet, match=r'(?s)layer "(lstm|dense)".*--max-error.*--format'):
         cheapest(calibration, held_out, "auto", 1e-6)
+
+
+def test_auto_is_not_misled_by_one_large_output_channel():
+    model = network(lambda g, x, rng: add_dense(g, add_cell(g, x, "gru", 16, rng), 2, rng) + [101_325, 0])  # noqa: RUF005
+    calibration, held_out = prepared(model, noise(4, 64))
+    assert held_out.error(quantize(calibration, "int8")) < 1e-4
+    got = run(cheapest(calibration, held_out, "auto", 0.005).model, held_out.inputs)["y"]
+    assert relative_error(np.vstack(got)[:, 1], np.vstack(held_out.expected["y"])[:, 1]) < 0.005
+
+
+def test_auto_is_not_misled_by_a_classifier_that_is_sure_of_its_calibration_data():
+    model = network(lambda g, x, rng: g.softmax(g.linear([[40, 0, 0, 0], [0, 40, 0, 0]], g.last(x))))
+    sure = np.float32(noise(4, 64) * 0.05 + np.eye(4)[np.arange(64) % 2, None] * 3)
+    calibration, held_out = prepared(model, sure)
+    assert held_out.error(quantize(calibration, "int8")) < 1e-3
+    unsure = HeldOut(model, {"x": noise(4, 200, seed=3) * 0.05 + 1.5})
+    assert unsure.error(cheapest(calibration, held_out, "auto", 0.005).model) < 0.005

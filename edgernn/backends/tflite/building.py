@@ -8,7 +8,7 @@ from edgernn.backends.tflite.arena import arena_bytes
 from edgernn.backends.tflite.convert import convert
 from edgernn.backends.tflite.ports import tensor_scales
 from edgernn.passes.calibrate import Calibration
-from edgernn.passes.search import HeldOut
+from edgernn.passes.held_out import HeldOut
 
 
 class Built(NamedTuple):

@@ -12,9 +12,9 @@ from edgernn.backends.tflite.stages import Lowered, lower
 from edgernn.ir.interpret import Sequences, run_raw
 from edgernn.ir.model import Model
 from edgernn.passes.calibrate import Calibration
-from edgernn.passes.error import output_error
+from edgernn.passes.held_out import Errors, HeldOut
 from edgernn.passes.quantize import quantize
-from edgernn.passes.search import BoundNotMet, Choice, HeldOut, cheapest
+from edgernn.passes.search import BoundNotMet, Choice, cheapest
 
 # The runtime takes one sequence at a time, and its 16-bit products are not vectorized. These bound a measurement.
 _MOST_MULTIPLIES = 6e9
@@ -43,25 +43,22 @@ def run_lowered(
     return {port.name: [port.to_real(each) for each in outputs[port.name]] for port in model.outputs}
 
 
-def _every(sequences: Sequences, stride: int) -> Sequences:
-    return {name: each[::stride] for name, each in sequences.items()}
-
-
 def _measure(
-    calibration: Calibration, held_out: HeldOut, normalized: Collection[str], give_up: float, candidate: Model
-) -> float:
+    calibration: Calibration, normalized: Collection[str], give_up: float, candidate: Model, held_out: HeldOut
+) -> Errors:
     model, stages = lower(candidate, calibration.row_peaks, normalized)
-    sequences = held_out.inputs[model.inputs[0].name]
-    cost = sum(_CALL_COST + graph.multiplies for graph in model.graphs) * sum(len(np.atleast_2d(x)) for x in sequences)
+    cost = sum(_CALL_COST + graph.multiplies for graph in model.graphs) * held_out.steps
     stride = int(np.ceil(cost / _MOST_MULTIPLIES))
 
-    def error_on(stride: int) -> float:
-        got = run_lowered(model, stages, _every(held_out.inputs, stride))
-        return output_error(got, _every(held_out.expected, stride))
+    def errors_on(part: HeldOut) -> Errors:
+        return part.judge(candidate, run_lowered(model, stages, part.inputs))
 
-    if len(sequences) >= 4 * _GLANCE * stride and (glance := error_on(_GLANCE * stride)) > give_up:
+    if (
+        len(held_out) >= 4 * _GLANCE * stride
+        and (glance := errors_on(held_out.every(_GLANCE * stride))).plain > give_up
+    ):
         return glance
-    return error_on(stride)
+    return errors_on(held_out.every(stride))
 
 
 def convert(calibration: Calibration, held_out: HeldOut, precision: str, max_error: float) -> Converted:
@@ -69,7 +66,7 @@ def convert(calibration: Calibration, held_out: HeldOut, precision: str, max_err
 
     def search(normalized: Collection[str]) -> Converted:
         give_up = _HOPELESS * max_error if precision == "auto" else np.inf
-        measure = partial(_measure, calibration, held_out, normalized, give_up)
+        measure = partial(_measure, calibration, normalized, give_up)
         choice = cheapest(calibration, held_out, precision, max_error, measure, what="the .tflite")
         return Converted(choice, *lower(choice.model, calibration.row_peaks, normalized))
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from edgernn.backends.tflite.arithmetic import FULL_SCALE, Arithmetic
 from edgernn.backends.tflite.subgraph import Tensor
-from edgernn.ir.interpret import run
+from edgernn.ir.interpret import Sequences, run
 from edgernn.ir.model import Model, Port
-from edgernn.passes.error import output_error
+from edgernn.passes.held_out import HeldOut
 from edgernn.passes.ports import with_scales
-from edgernn.passes.search import MARGIN, HeldOut
+from edgernn.passes.search import MARGIN
 
 
 def has_one_scale(port: Port) -> bool:
@@ -34,24 +34,15 @@ def tensor_scales(port: Port) -> dict[str, list[float]]:
 
 def ports_to_normalize(model: Model, held_out: HeldOut, max_error: float) -> set[str]:
     """The ports whose rounding to one scale would by itself take nearly all of the error that is allowed."""
-    probe, names = held_out.probe, set()
-    for port in model.inputs:
-        if not has_one_scale(port):
-            plain = with_one_scale(port)
-            rounded = {
-                **probe.inputs,
-                port.name: [plain.to_real(plain.to_integers(x)) for x in probe.inputs[port.name]],
-            }
-            if not output_error(run(probe.source, rounded), probe.expected) <= MARGIN * max_error:
-                names.add(port.name)
-    for port in model.outputs:
-        if not has_one_scale(port):
-            # Each channel by its own spread: the large ones would hide the loss of a small one.
-            spreads = np.vstack(probe.expected[port.name]).std(axis=0)
-            noise = np.max(with_one_scale(port).scale or 0) / np.sqrt(12)
-            if (noise > max_error / 2 * spreads[spreads > 0]).any():
-                names.add(port.name)
-    return names
+    probe = held_out.probe
+
+    def rounded(sequences: Sequences, port: Port) -> Sequences:
+        plain = with_one_scale(port)
+        return {**sequences, port.name: [plain.to_real(plain.to_integers(each)) for each in sequences[port.name]]}
+
+    results = {x.name: run(probe.source, rounded(probe.inputs, x)) for x in model.inputs if not has_one_scale(x)}
+    results |= {y.name: rounded(probe.expected, y) for y in model.outputs if not has_one_scale(y)}
+    return {name for name, got in results.items() if not probe.judge(model, got).by_channel <= MARGIN * max_error}
 
 
 def from_source_units(g: Arithmetic, x: Tensor, port: Port, scale: float) -> Tensor:
