@@ -31,7 +31,7 @@ def build_library(plan: Plan, host: Host, output: Path) -> None:
     from edgernn.backends.c import render
     from edgernn.backends.native import binding_source
 
-    files: Files = render(plan, instruction_sets=[])
+    files: Files = render(plan, instruction_sets=[host.instruction_set])
     compile_library(files | {"binding.c": binding_source(plan)}, "binding.c", host, output)
 
 

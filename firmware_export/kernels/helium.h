@@ -139,22 +139,30 @@ ERNN_INLINE void ernn_store_operands(int8_t *to, ernn_lanes_t x, size_t n, int b
     ERNN_IF("%c[shift] > 16", "vshr.s32 q5,q5,#%c[shift] - 16\n")                                 \
     ERNN_IF("%c[shift] < 0", "vqshl.s32 q5,q5,#0 - %c[shift]\n")                                  \
     "vqmovnb.s32 q5,q5\nvstrh.32 q5,[%[y]],#8\n"
-/* The vectors of operands that found no register, loaded again for every tile: in a loop of four, then the rest. */
-#define ERNN_STREAM(vector)                                                                       \
-    ERNN_IF("%c[streamed] >= 4", "2:" vector vector vector vector)                                \
-    ERNN_IF("%c[streamed] >= 8", "cmp %[x],%[loop_end]\nbne 2b\n")                                \
+/* The vectors of operands that found no register, loaded again for every tile: in a loop of four, then the rest.
+ * No register is left for that loop's count, so it borrows the top half of `tiles`. */
+#define ERNN_STREAM(vector)                                                                        \
+    ERNN_IF("%c[streamed] >= 8", "movt %[tiles],#%c[streamed] / 4 - 1\n")                          \
+    ERNN_IF("%c[streamed] >= 4", "2:" vector vector vector vector)                                 \
+    ERNN_IF("%c[streamed] >= 8", "subs %[tiles],#0x10000\nbcs 2b\n")                               \
     ERNN_IF("%c[streamed] & 2", vector vector) ERNN_IF("%c[streamed] & 1", vector)
 #define ERNN_REWIND(bytes)                                                                        \
     ERNN_IF("%c[streamed] && %c[streamed] < 128", "subw %[x],%[x],#%c[streamed] * " bytes "\n")    \
     ERNN_IF("%c[streamed] >= 128", "movw r0,#%c[streamed] * " bytes " & 0xFFFF\n"                 \
                                    "movt r0,#%c[streamed] * " bytes " >> 16\nsub %[x],%[x],r0\n")
 #define ERNN_CLOBBERS "r0", "r2", "r4", "r6", "lr", "q0", "q1", "q2", "q3", "q4", "q5", "cc", "memory"
+/* Some of these instructions reach only r0 to r7, and with a frame pointer gcc fails to find the free ones itself. */
+#define ERNN_PIN_POINTERS                       \
+    register int16_t *to __asm__("r1") = y;     \
+    register const uint32_t *from __asm__("r3") = w
+#define ERNN_POINTERS [y] "+&r"(to), [w] "+&r"(from)
 
 ERNN_INLINE const uint32_t *ernn_linear_8(int16_t *y, size_t tiles, const uint32_t *w, const int8_t *x, size_t columns,
                                           int shift)
 {
     const size_t whole = (columns - 1) / 16, tail = columns - 16 * whole, streamed = whole > 5 ? whole - 5 : 0;
     const int8x16_t last = tail == 16 ? vldrbq_s8(x + 16 * whole) : vldrbq_z_s8(x + 16 * whole, vctp8q(tail));
+    ERNN_PIN_POINTERS;
 #define ERNN_HOLD(index, q) ERNN_IF("%c[whole] > " #index, "vldrb.8 " q ",[%[x]],#16\n")
 #define ERNN_HELD(index, q) ERNN_IF("%c[whole] > " #index, ERNN_ROWS_8("#16", q))
     __asm__ volatile(
@@ -166,11 +174,10 @@ ERNN_INLINE const uint32_t *ernn_linear_8(int16_t *y, size_t tiles, const uint32
         ERNN_STREAM("vldrb.8 q5,[%[x]],#16\n" ERNN_ROWS_8("#16", "q5"))
         ERNN_FINISH_TILE ERNN_REWIND("16")
         "le lr,1b\n"
-        : [w] "+&r"(w), [y] "+&l"(y), [x] "+&r"(x)
-        : [tiles] "r"(tiles), [loop_end] "ri"(streamed >= 8 ? x + 16 * (whole - streamed % 4) : NULL), [last] "w"(last),
-          [whole] "i"(whole), [tail] "i"(tail), [streamed] "i"(streamed), [shift] "i"(shift)
+        : ERNN_POINTERS, [x] "+&r"(x), [tiles] "+&r"(tiles)
+        : [last] "w"(last), [whole] "i"(whole), [tail] "i"(tail), [streamed] "i"(streamed), [shift] "i"(shift)
         : ERNN_CLOBBERS, "q6");
-    return w;
+    return from;
 }
 
 ERNN_INLINE const uint32_t *ernn_linear_16(int16_t *y, size_t tiles, const uint32_t *w, const int8_t *x, size_t columns,
@@ -180,6 +187,7 @@ ERNN_INLINE const uint32_t *ernn_linear_16(int16_t *y, size_t tiles, const uint3
     const int32_t *const words = (const int32_t *)(const void *)(x + 32 * whole);
     const int32x4_t high = vldrwq_gather_offset_z_s32(words, vidupq_n_u32(0, 8), vctp32q(tail / 4));
     const int32x4_t low = vldrwq_gather_offset_z_s32(words + 1, vidupq_n_u32(0, 8), vctp32q(tail / 4));
+    ERNN_PIN_POINTERS;
 #define ERNN_SPLIT(high, low) "vld20.32 {" high "," low "},[%[x]]\nvld21.32 {" high "," low "},[%[x]]!\n"
     __asm__ volatile(
         ERNN_IF("%c[whole] > 0", ERNN_SPLIT("q0", "q1")) ERNN_IF("%c[whole] == 2", ERNN_SPLIT("q2", "q3"))
@@ -189,12 +197,12 @@ ERNN_INLINE const uint32_t *ernn_linear_16(int16_t *y, size_t tiles, const uint3
         ERNN_IF("%c[whole] == 2", ERNN_ROWS_16("#16", "vmlava.s8", "q2", "q3"))
         ERNN_STREAM(ERNN_SPLIT("q2", "q3") ERNN_ROWS_16("#16", "vmlava.s8", "q2", "q3"))
         ERNN_JOIN_BYTES ERNN_FINISH_TILE ERNN_REWIND("32")
-        "subs %[tiles],#1\nbne 1b\n"
-        : [w] "+&r"(w), [y] "+&l"(y), [x] "+&r"(x), [tiles] "+&r"(tiles)
-        : [loop_end] "ri"(streamed >= 8 ? x + 32 * (whole - streamed % 4) : NULL), [high] "w"(high), [low] "w"(low),
+        "subs %[tiles],#1\n" ERNN_IF("%c[streamed] >= 8", "lsls r0,%[tiles],#16\n") "bne 1b\n"
+        : ERNN_POINTERS, [x] "+&r"(x), [tiles] "+&r"(tiles)
+        : [high] "w"(high), [low] "w"(low),
           [whole] "i"(whole), [tail] "i"(tail), [streamed] "i"(streamed), [shift] "i"(shift)
         : ERNN_CLOBBERS, "r8", "r10", "r12");
-    return w;
+    return from;
 }
 
 ERNN_INLINE const uint32_t *ernn_linear(int16_t *y, size_t rows, const uint32_t *w, const void *operands,
@@ -214,12 +222,13 @@ ERNN_INLINE const uint32_t *ernn_sparse_linear(int16_t *y, size_t rows, const ui
 #define ERNN_GATHER(q) "vldrw.u32 " q ",[%[x],q0,uxtw #2]\n"
     for (size_t tiles = (rows + 3) / 4; tiles; tiles--) {
         uint32_t vectors = *w++;
+        ERNN_PIN_POINTERS;
         if (bits <= 8) {
             __asm__ volatile(
                 ERNN_START_TILE "dls lr,%[vectors]\n"
                 "1:vldrh.u32 q0,[%[w]],#8\n" ERNN_GATHER("q1") ERNN_ROWS_8("#16", "q1") "le lr,1b\n"
                 ERNN_FINISH_TILE
-                : [w] "+&l"(w), [y] "+&l"(y) : [x] "r"(operands), [vectors] "r"(vectors), [shift] "i"(shift)
+                : ERNN_POINTERS : [x] "r"(operands), [vectors] "r"(vectors), [shift] "i"(shift)
                 : ERNN_CLOBBERS);
         } else {
             __asm__ volatile(
@@ -227,9 +236,10 @@ ERNN_INLINE const uint32_t *ernn_sparse_linear(int16_t *y, size_t rows, const ui
                 "1:vldrh.u32 q0,[%[w]],#8\n" ERNN_GATHER("q1") "vorr.i32 q0,#1\n" ERNN_GATHER("q2")
                 ERNN_ROWS_16("#16", "vmlava.s8", "q1", "q2") "subs %[vectors],#1\nbne 1b\n"
                 ERNN_JOIN_BYTES ERNN_FINISH_TILE
-                : [w] "+&l"(w), [y] "+&l"(y), [vectors] "+&r"(vectors) : [x] "r"(operands), [shift] "i"(shift)
+                : ERNN_POINTERS, [vectors] "+&r"(vectors) : [x] "r"(operands), [shift] "i"(shift)
                 : ERNN_CLOBBERS, "r8", "r10", "r12");
         }
+        y = to, w = from;
     }
     return w;
 }
