@@ -22,6 +22,7 @@ from edgernn.importers.reading import read_model
 from edgernn.ir.graph import Array
 from edgernn.ir.model import Model
 from edgernn.passes.calibrate import calibrate
+from edgernn.passes.cell_range import tighten_cells
 from edgernn.passes.held_out import HeldOut
 from edgernn.passes.search import cheapest
 from edgernn.report import page
@@ -124,6 +125,7 @@ def export(
     called = str(calib) if isinstance(calib, str | PathLike) else "the calibration data"
     calibrating, measuring = holding_out.split(source, sequences, called)
     calibration, held_out = calibrate(source, calibrating, scale), HeldOut(source, measuring)
+    tighten_cells(calibration, source, calibrating)
     # The stored graphs always hold an integer model. Without the C, nothing runs it, so no bound applies.
     choice = cheapest(calibration, held_out, precision if "c" in formats else "int16", max_error)
 

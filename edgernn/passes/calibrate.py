@@ -127,7 +127,7 @@ def _record(model: Model, inputs: Sequences, moments: list[dict[tuple[int, ...],
     return recorders
 
 
-def _long_rollouts(model: Model, inputs: Sequences) -> Sequences | None:
+def long_rollouts(model: Model, inputs: Sequences) -> Sequences | None:
     """Short sequences end to end, for a model that may run on an endless stream: its state will grow further."""
     if not model.streams or model.window or not all(port.timeline for port in model.inputs):
         return None
@@ -178,7 +178,7 @@ def calibrate(
         recorders = _record(model, inputs, moments)
     _even_out_outputs(model, recorders, left)
     peaks = [recorder.peaks() for recorder in recorders]
-    if (long_inputs := _long_rollouts(model, inputs)) is not None:
+    if (long_inputs := long_rollouts(model, inputs)) is not None:
         reached = _record(model, long_inputs, [{}])[0].peaks()
         peaks[0] = np.where(np.isfinite(reached), np.clip(reached, peaks[0], MOST_LONG_GROWTH * peaks[0]), peaks[0])
     for graph, groups, peak in zip(model.graphs, twins, peaks, strict=True):

@@ -57,13 +57,15 @@ class HeldOut:
 
     def every(self, stride: int) -> "HeldOut":
         part = HeldOut(self.source, {name: each[::stride] for name, each in self.inputs.items()})
-        part.expected = {name: each[::stride] for name, each in self.expected.items()}
+        if "expected" in vars(self):
+            part.expected = {name: each[::stride] for name, each in self.expected.items()}
         return part
 
     @cached_property
     def probe(self) -> "HeldOut":
         """An even spread of a few of them, for measurements that are repeated."""
-        return self.every(-(-self.steps // _PROBE_STEPS))
+        stride = -(-self.steps // _PROBE_STEPS)
+        return self if stride == 1 else self.every(stride)
 
     @cached_property
     def doubtful(self) -> "HeldOut | None":

@@ -122,7 +122,7 @@ def cheapest(
         return next(choice for choice in passing if choice.risk <= 1.1 * min(each.risk for each in passing))
     best = min(tried, key=lambda choice: choice.error)
     raise BoundNotMet(
-        f"{what} is {100 * best.error:.2g}% away from the source model at best, and the bound is {100 * max_error:.2g}%."
+        f"{what} is {100 * best.error:.3g}% from the source model at best, over the bound of {100 * max_error:g}%."
         f"{_worst_layer(best.error_by_layer(calibration, held_out))}\n"
         f"Accept that with --max-error {best.error * 1.1:.2g}, leave a format out with --format, "
         "or calibrate on more data like the model's own."

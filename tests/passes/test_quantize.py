@@ -1,5 +1,7 @@
 """The integer model follows the float one, and stays sane far outside its calibration."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,9 @@ from edgernn.errors import EdgernnError
 from edgernn.ir.builder import TIME, Builder
 from edgernn.ir.interpret import run, run_raw
 from edgernn.ir.model import Port
+from edgernn.layers.recurrent import Cell, lstm
 from edgernn.passes.calibrate import calibrate
+from edgernn.passes.cell_range import tighten_cells
 from edgernn.passes.held_out import HeldOut
 from edgernn.passes.quantize import matrices, quantize
 from edgernn.passes.rounding import Rounder
@@ -150,3 +154,16 @@ def test_auto_is_not_misled_by_a_classifier_that_is_sure_of_its_calibration_data
     assert held_out.error(quantize(calibration, "int8")) < 1e-3
     unsure = HeldOut(model, {"x": noise(4, 200, seed=3) * 0.05 + 1.5})
     assert unsure.error(cheapest(calibration, held_out, "auto", 0.005).model) < 0.005
+
+
+def test_one_cell_that_runs_away_does_not_stall_the_slow_ones():
+    def body(g, x, rng):
+        bias = np.repeat([-3.0, 4.5, 0, 2], 6)
+        bias[[0, 6, 12]] = 9  # the first unit adds one at every step and never forgets
+        return g.last(lstm(g, x, Cell(random_matrix(rng, 24, 4) / 4, np.zeros((24, 6)), bias))[0])
+
+    model, x = replace(network(body), steps=200), np.repeat(noise(4, 48, 1), 200, axis=1)
+    calibration, held_out = prepared(model, x)
+    loose = held_out.error(quantize(calibration, "int16"))
+    tighten_cells(calibration, model, {"x": x[8:]})
+    assert held_out.error(quantize(calibration, "int16")) < loose / 4
