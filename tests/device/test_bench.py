@@ -90,6 +90,13 @@ def test_a_strided_model_reports_its_costly_step_and_its_mean():
     assert cost.cycles / 3 < cost.mean < cost.cycles / 2
 
 
+def test_a_long_sequence_costs_the_same_when_two_short_ones_stand_in_for_it(monkeypatch):
+    plan = replace(plan_for("bidirectional"), max_steps=101)
+    whole = emulated(plan)
+    monkeypatch.setattr("edgernn.device.emulated._MOST_TRACED_MULTIPLIES", 3000)
+    assert emulated(plan).cycles == pytest.approx(whole.cycles, rel=0.005)
+
+
 @pytest.mark.parametrize("kind", ["several ports", "bidirectional", "encoder-decoder"])
 def test_every_kind_of_model_can_be_benched(tmp_path, folder, kind):
     result = bench(export_to(tmp_path / "net", KINDS[kind][0]()), "cortex-m4")

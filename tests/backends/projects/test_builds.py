@@ -3,16 +3,19 @@
 import json
 import re
 import select
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from edgernn.device.protocol import END, Action, Greeting, Request, decode, encode
+from edgernn.device.local_link import LocalLink
+from edgernn.device.protocol import END, MEASURE_STACK, Action, Greeting, Request, Status, decode, encode
+from edgernn.device.scripts import Scripts
 from edgernn.ir.interpret import run_raw
 from edgernn.runtime.folder import open_export
-from tests.device.plans import KINDS, export_to, integers_for
+from tests.device.plans import KINDS, assert_interpreters_bits, export_to, integers_for
 from tests.support import missing, need_tools
 
 ARDUINO_HARDWARE = Path("/usr/share/arduino/hardware")
@@ -48,6 +51,21 @@ int main() {
     edgernn_use_cycle_counter(&board);
     for (int byte; (byte = getchar()) != EOF;) edgernn_harness_receive(&board, (uint8_t)byte);
 }
+"""
+PLAYED_PORT = """
+#include <Arduino.h>
+static const uint8_t requests[] PROGMEM = {%s};
+static struct {
+  size_t at;
+  void begin(long baud) { Serial.begin(baud); }
+  bool available() { return at < sizeof requests; }
+  uint8_t read() { return pgm_read_byte(requests + at++); }
+  void write(uint8_t value) {
+    if (value < 16) Serial.print('0');
+    value == 0xC0 ? Serial.println() : Serial.print(value, HEX);
+  }
+} played;
+#define Serial played
 """
 PROJECT = """
 cmake_minimum_required(VERSION 3.13)
@@ -100,14 +118,14 @@ def test_cmake_builds_two_models_into_one_program_in_c_and_in_cpp_and_the_harnes
     )
 
 
-def build_sketch(exports, name, example, scratch):
+def build_sketch(exports, sketch, scratch):
     need_tools("arduino-builder", "avr-gcc", "simavr")
     if not (ARDUINO_HARDWARE / "arduino/avr").is_dir():
         missing("arduino-core-avr")
     tools = ["-hardware", ARDUINO_HARDWARE, "-hardware", "/usr/share/arduino-builder", "-tools", "/usr/bin"]
     # Debian's AVR core uses a macro that its compiler's float.h lacks.
     options = ["-fqbn", "arduino:avr:uno", "-prefs", "compiler.cpp.extra_flags=-DDECIMAL_DIG=9", "-warnings", "all"]
-    sketch = exports / name / "examples" / example / f"{example}.ino"
+    (scratch := scratch / "build").mkdir()
     done = subprocess.run(
         ["arduino-builder", *tools, *options, "-libraries", exports, "-build-path", scratch, sketch],
         capture_output=True,
@@ -115,7 +133,7 @@ def build_sketch(exports, name, example, scratch):
     )
     assert not done.returncode, done.stderr
     assert not re.search(rf"{exports.name}.*warning|WARNING", done.stdout + done.stderr), done.stderr
-    return scratch / f"{example}.ino.elf"
+    return scratch / f"{sketch.name}.elf"
 
 
 def serial_lines(firmware, count):
@@ -131,7 +149,7 @@ def serial_lines(firmware, count):
 
 @pytest.mark.parametrize(("name", "steps"), [("gesture", 12), ("wear", 3), ("whole", 12)])
 def test_the_arduino_example_prints_the_right_outputs_on_an_uno(exports, tmp_path, name, steps):
-    verdict, printed = serial_lines(build_sketch(exports, name, "Predict", tmp_path), 2)
+    verdict, printed = serial_lines(build_sketch(exports, exports / name / "examples/Predict/Predict.ino", tmp_path), 2)
     model = open_export(exports / name).plan.model
     (x,), (y,) = model.inputs, model.outputs
     zeros = integers_for(open_export(exports / name).plan, [steps])["x"][0] * 0
@@ -141,9 +159,23 @@ def test_the_arduino_example_prints_the_right_outputs_on_an_uno(exports, tmp_pat
     assert list(map(float, printed.split())) == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_profiling_sketch_builds_for_an_uno(exports, tmp_path):
-    symbols = run("avr-objdump", "-t", build_sketch(exports, "gesture", "Profile", tmp_path)).decode()
-    assert "edgernn_harness_mark" in symbols
+def test_the_profiling_sketch_answers_on_an_uno(exports, tmp_path):
+    """The simulator has no serial input, so a copy of the sketch gets a port that plays back requests."""
+    plan = open_export(exports / "gesture").plan
+    inputs, scripts = integers_for(plan, [3]), Scripts(plan)
+    requests = scripts.run({"x": inputs["x"][0]})
+    extra = [Request(Action.PROFILE), Request(Action.STEP | MEASURE_STACK)]
+    sketch = shutil.copytree(exports / "gesture/examples/Profile", tmp_path / "Profile") / "Profile.ino"
+    played = ", ".join(map(str, LocalLink.input_for([requests + extra])))
+    (sketch.parent / "played.h").write_text(PLAYED_PORT % played)
+    sketch.write_text('#include "played.h"\n' + sketch.read_text())
+
+    lines = serial_lines(build_sketch(exports, sketch, tmp_path), 2 * (1 + len(requests) + len(extra)))
+    hello, *replies, profiled, painted = (decode(bytes.fromhex(line)) for line in lines[1::2])
+    assert (Greeting.parse(hello).core, Greeting.parse(hello).counter_hz) == ("avr", 16_000_000)
+    assert_interpreters_bits(plan, inputs, {"y": [scripts.outputs(replies)["y"]]})
+    assert 10 < replies[-1].figure / plan.model.graphs[0].multiplies < 300
+    assert profiled.status == Status.NEW_OUTPUT and 50 < painted.figure < 600
 
 
 def test_every_build_system_names_all_of_the_sources(exports):
