@@ -107,7 +107,12 @@ ERNN_INLINE ernn_lanes_t ernn_sigmoid(ernn_lanes_t x) { return vhsubq_n_s16(ernn
 ERNN_INLINE void ernn_store_operands(int8_t *to, ernn_lanes_t x, size_t n, int bits)
 {
     static const uint8_t places[ERNN_LANES] = {0, 1, 2, 3, 8, 9, 10, 11};
-    const int16x8_t high = bits > 8 ? vrshrq_n_s16(x, 8) : vreinterpretq_s16_s8(vqmovnbq_s16(vreinterpretq_s8_s16(x), x));
+    int16x8_t high;
+    if (bits > 8) {
+        high = vrshrq_n_s16(x, 8);
+    } else { /* the intrinsic would copy the odd bytes, which are not stored */
+        __asm__("vqmovnb.s16 %q0, %q1" : "=w"(high) : "w"(x));
+    }
     if (n < ERNN_LANES) {
         vstrbq_p_s16(to, high, vctp16q(4));
         if (bits > 8) {
@@ -122,6 +127,9 @@ ERNN_INLINE void ernn_store_operands(int8_t *to, ernn_lanes_t x, size_t n, int b
 }
 
 #include "vector_operands.h"
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Woverlength-strings"
 
 /* Sums can only be in even registers: r0, r2, r4 and r6, and for the high bytes r8, r10, r12 and lr. Repeats are
  * spelled out and not left to the assembler, since compilers judge the reach of their branches by counting lines. */
@@ -146,61 +154,68 @@ ERNN_INLINE void ernn_store_operands(int8_t *to, ernn_lanes_t x, size_t n, int b
     ERNN_IF("%c[streamed] >= 4", "2:" vector vector vector vector)                                 \
     ERNN_IF("%c[streamed] >= 8", "subs %[tiles],#0x10000\nbcs 2b\n")                               \
     ERNN_IF("%c[streamed] & 2", vector vector) ERNN_IF("%c[streamed] & 1", vector)
-#define ERNN_REWIND(bytes)                                                                        \
-    ERNN_IF("%c[streamed] && %c[streamed] < 128", "subw %[x],%[x],#%c[streamed] * " bytes "\n")    \
-    ERNN_IF("%c[streamed] >= 128", "movw r0,#%c[streamed] * " bytes " & 0xFFFF\n"                 \
-                                   "movt r0,#%c[streamed] * " bytes " >> 16\nsub %[x],%[x],r0\n")
-#define ERNN_CLOBBERS "r0", "r2", "r4", "r6", "lr", "q0", "q1", "q2", "q3", "q4", "q5", "cc", "memory"
+#define ERNN_REWIND(bytes)                                                                         \
+    ERNN_IF(bytes " > 0 && " bytes " < 4096", "subw %[x],%[x],#" bytes "\n")                       \
+    ERNN_IF(bytes " >= 4096", "movw r0,#(" bytes ") & 0xFFFF\nmovt r0,#(" bytes ") >> 16\nsub %[x],%[x],r0\n")
+/* The last columns, with zeros past them. Compilers cannot be told that the predicate changes, so it is put back. */
+#define ERNN_LOAD_TAIL(whole_load, part_load)                                                      \
+    ERNN_IF("%c[tail] == 16", whole_load)                                                          \
+    ERNN_IF("%c[tail] < 16", "vmrs r2,p0\nmovs r0,%[tail]\nvctp.8 r0\n" part_load "vmsr p0,r2\n")
+#define ERNN_CLOBBERS "r0", "r2", "r4", "r6", "lr", "q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7", "cc", "memory"
 /* Some of these instructions reach only r0 to r7, and with a frame pointer gcc fails to find the free ones itself. */
-#define ERNN_PIN_POINTERS                       \
-    register int16_t *to __asm__("r1") = y;     \
+#define ERNN_PIN_POINTERS                   \
+    register int16_t *to __asm__("r1") = y; \
     register const uint32_t *from __asm__("r3") = w
 #define ERNN_POINTERS [y] "+&r"(to), [w] "+&r"(from)
+
+#define ERNN_HOLD(index, q) ERNN_IF("%c[whole] > " #index, "vldrb.8 " q ",[%[x]],#16\n")
+#define ERNN_HELD(index, q) ERNN_IF("%c[whole] > " #index, ERNN_ROWS_8("#16", q))
 
 ERNN_INLINE const uint32_t *ernn_linear_8(int16_t *y, size_t tiles, const uint32_t *w, const int8_t *x, size_t columns,
                                           int shift)
 {
-    const size_t whole = (columns - 1) / 16, tail = columns - 16 * whole, streamed = whole > 5 ? whole - 5 : 0;
-    const int8x16_t last = tail == 16 ? vldrbq_s8(x + 16 * whole) : vldrbq_z_s8(x + 16 * whole, vctp8q(tail));
+    /* One more vector follows the streamed ones, and its load steps back over them. */
+    const size_t whole = (columns - 1) / 16, streamed = whole > 6 ? whole - 6 : 0;
+    x += 16 * whole;
     ERNN_PIN_POINTERS;
-#define ERNN_HOLD(index, q) ERNN_IF("%c[whole] > " #index, "vldrb.8 " q ",[%[x]],#16\n")
-#define ERNN_HELD(index, q) ERNN_IF("%c[whole] > " #index, ERNN_ROWS_8("#16", q))
     __asm__ volatile(
+        ERNN_LOAD_TAIL("vldrb.8 q7,[%[x]]\n", "vpst\nvldrbt.8 q7,[%[x]]\n") ERNN_REWIND("%c[whole] * 16")
         ERNN_HOLD(0, "q0") ERNN_HOLD(1, "q1") ERNN_HOLD(2, "q2") ERNN_HOLD(3, "q3") ERNN_HOLD(4, "q6")
         "dls lr,%[tiles]\n"
-        "1:" ERNN_START_TILE
-        ERNN_ROWS_8("%[tail]", "%q[last]")
+        "1:" ERNN_START_TILE ERNN_ROWS_8("%[tail]", "q7")
         ERNN_HELD(0, "q0") ERNN_HELD(1, "q1") ERNN_HELD(2, "q2") ERNN_HELD(3, "q3") ERNN_HELD(4, "q6")
         ERNN_STREAM("vldrb.8 q5,[%[x]],#16\n" ERNN_ROWS_8("#16", "q5"))
-        ERNN_FINISH_TILE ERNN_REWIND("16")
+        ERNN_IF("%c[whole] > 5", "vldrw.32 q5,[%[x]],#0 - %c[streamed] %% 32 * 16\n" ERNN_ROWS_8("#16", "q5"))
+        ERNN_FINISH_TILE ERNN_REWIND("%c[streamed] / 32 * 512")
         "le lr,1b\n"
         : ERNN_POINTERS, [x] "+&r"(x), [tiles] "+&r"(tiles)
-        : [last] "w"(last), [whole] "i"(whole), [tail] "i"(tail), [streamed] "i"(streamed), [shift] "i"(shift)
-        : ERNN_CLOBBERS, "q6");
+        : [whole] "i"(whole), [tail] "i"(columns - 16 * whole), [streamed] "i"(streamed), [shift] "i"(shift)
+        : ERNN_CLOBBERS);
     return from;
 }
+
+#define ERNN_SPLIT(high, low, step) \
+    "vld20.32 {" high "," low "},[%[x]]\nvld21.32 {" high "," low "},[%[x]]" step "\n"
 
 ERNN_INLINE const uint32_t *ernn_linear_16(int16_t *y, size_t tiles, const uint32_t *w, const int8_t *x, size_t columns,
                                            int shift)
 {
-    const size_t whole = (columns - 1) / 16, tail = columns - 16 * whole, streamed = whole > 2 ? whole - 1 : 0;
-    const int32_t *const words = (const int32_t *)(const void *)(x + 32 * whole);
-    const int32x4_t high = vldrwq_gather_offset_z_s32(words, vidupq_n_u32(0, 8), vctp32q(tail / 4));
-    const int32x4_t low = vldrwq_gather_offset_z_s32(words + 1, vidupq_n_u32(0, 8), vctp32q(tail / 4));
+    const size_t whole = (columns - 1) / 16, streamed = whole > 2 ? whole - 1 : 0;
+    x += 32 * whole;
     ERNN_PIN_POINTERS;
-#define ERNN_SPLIT(high, low) "vld20.32 {" high "," low "},[%[x]]\nvld21.32 {" high "," low "},[%[x]]!\n"
     __asm__ volatile(
-        ERNN_IF("%c[whole] > 0", ERNN_SPLIT("q0", "q1")) ERNN_IF("%c[whole] == 2", ERNN_SPLIT("q2", "q3"))
-        "1:" ERNN_START_TILE
-        ERNN_ROWS_16("%[tail]", "vmlav.s8", "%q[high]", "%q[low]")
+        ERNN_LOAD_TAIL(ERNN_SPLIT("q6", "q7", ""), "movs r0,#0\nvidup.u32 q4,r0,#8\nadd r0,%[x],#4\n"
+                                                   "vpstt\nvldrwt.u32 q6,[%[x],q4]\nvldrwt.u32 q7,[r0,q4]\n")
+        ERNN_REWIND("%c[whole] * 32")
+        ERNN_IF("%c[whole] > 0", ERNN_SPLIT("q0", "q1", "!")) ERNN_IF("%c[whole] == 2", ERNN_SPLIT("q2", "q3", "!"))
+        "1:" ERNN_START_TILE ERNN_ROWS_16("%[tail]", "vmlav.s8", "q6", "q7")
         ERNN_IF("%c[whole] > 0", ERNN_ROWS_16("#16", "vmlava.s8", "q0", "q1"))
         ERNN_IF("%c[whole] == 2", ERNN_ROWS_16("#16", "vmlava.s8", "q2", "q3"))
-        ERNN_STREAM(ERNN_SPLIT("q2", "q3") ERNN_ROWS_16("#16", "vmlava.s8", "q2", "q3"))
-        ERNN_JOIN_BYTES ERNN_FINISH_TILE ERNN_REWIND("32")
+        ERNN_STREAM(ERNN_SPLIT("q2", "q3", "!") ERNN_ROWS_16("#16", "vmlava.s8", "q2", "q3"))
+        ERNN_JOIN_BYTES ERNN_FINISH_TILE ERNN_REWIND("%c[streamed] * 32")
         "subs %[tiles],#1\n" ERNN_IF("%c[streamed] >= 8", "lsls r0,%[tiles],#16\n") "bne 1b\n"
         : ERNN_POINTERS, [x] "+&r"(x), [tiles] "+&r"(tiles)
-        : [high] "w"(high), [low] "w"(low),
-          [whole] "i"(whole), [tail] "i"(tail), [streamed] "i"(streamed), [shift] "i"(shift)
+        : [whole] "i"(whole), [tail] "i"(columns - 16 * whole), [streamed] "i"(streamed), [shift] "i"(shift)
         : ERNN_CLOBBERS, "r8", "r10", "r12");
     return from;
 }
@@ -243,5 +258,7 @@ ERNN_INLINE const uint32_t *ernn_sparse_linear(int16_t *y, size_t rows, const ui
     }
     return w;
 }
+
+#pragma GCC diagnostic pop
 
 #endif

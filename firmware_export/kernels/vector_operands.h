@@ -17,6 +17,10 @@ ERNN_INLINE void ernn_narrow_lanes(int8_t *operands, const int16_t *x, size_t at
 ERNN_INLINE uint32_t ernn_narrow(void *operands, const int16_t *x, size_t size, int32_t multiplier, int shift, int bits)
 {
     const size_t whole = size - size % ERNN_LANES;
+#ifdef __ARM_FEATURE_MVE
+    __asm__ volatile("" : "+r"(x)); /* or gcc keeps these addresses on the stack, for the next time that x is read */
+#endif
+    ERNN_UNROLL(4)
     for (size_t at = 0; at != whole; at += ERNN_LANES) {
         ernn_narrow_lanes((int8_t *)operands, x, at, ERNN_LANES, multiplier, shift, bits);
     }
