@@ -40,6 +40,18 @@
 #define ERNN_UNROLL(times)
 #endif
 
+/* On a 32-bit core: the value is complete here, in a register. This stops a compiler from starting so much work at
+ * once that it runs out of registers, and from turning a loop into a call of a C library that copies byte by byte. */
+#if defined(__GNUC__) && __SIZEOF_POINTER__ == 4
+#define ERNN_SETTLE(value) __asm__ volatile("" : "+r"(value))
+#else
+#define ERNN_SETTLE(value) (void)0
+#endif
+
+#if defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__) || defined(__riscv)
+#define ERNN_PLAIN_CORE /* no saturating instruction, and large constants take several */
+#endif
+
 #ifdef __GNUC__
 #define ERNN_ALIGNED_TO(bytes) __attribute__((aligned(bytes)))
 #else
@@ -51,9 +63,11 @@
 /* The room that one part of a matrix product's operands takes, at either precision. */
 #define ERNN_COLUMNS_8(size) ERNN_ROUND_UP(size, ERNN_TILE_COLUMNS_8)
 #define ERNN_COLUMNS_16(size) ERNN_ROUND_UP(size, ERNN_TILE_COLUMNS_16)
-/* The room for the results of `gates` products over one block of `units`. */
-#define ERNN_BLOCK_ROWS(gates, units) \
-    ERNN_ROUND_UP((gates) * ((units) < ERNN_BLOCK ? (units) : ERNN_BLOCK), ERNN_TILE_ROWS)
+/* Large layers can spare the stack for longer blocks, which take fewer calls. */
+#define ERNN_LARGE_BLOCK (ERNN_BLOCK > 32 ? ERNN_BLOCK : 32)
+/* The room for the results of `gates` products over one block of a layer's `units`. */
+#define ERNN_BLOCK_ROWS(gates, units, block) \
+    ERNN_ROUND_UP((gates) * ((units) < (block) ? (units) : (block)), ERNN_TILE_ROWS)
 
 /* How many of `size` elements lie in the run of `step` that starts `at`: a constant wherever it can be. */
 ERNN_INLINE size_t ernn_span(size_t size, size_t at, size_t step)
@@ -94,9 +108,9 @@ ERNN_INLINE int32_t ernn_saturate(int32_t x, int bits)
     default: break;
     }
 #endif
-#if defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__) || defined(__riscv)
-    /* One test and no constants on the usual path. */
-    const int32_t kept = bits == 16 ? (int16_t)x : bits == 8 ? (int8_t)x : (int32_t)((uint32_t)x << (32 - bits)) >> (32 - bits);
+#ifdef ERNN_PLAIN_CORE
+    const int32_t extended = (int32_t)((uint32_t)x << (32 - bits)) >> (32 - bits);
+    const int32_t kept = bits == 16 ? (int16_t)x : bits == 8 ? (int8_t)x : extended;
     return kept == x ? x : (x >> 31) ^ highest;
 #else
     return x > highest ? highest : x < -highest - 1 ? -highest - 1 : x;
@@ -106,6 +120,11 @@ ERNN_INLINE int32_t ernn_saturate(int32_t x, int bits)
 /* x / 2^bits, with a half rounded upwards. */
 ERNN_INLINE int32_t ernn_round_shift(int32_t x, int bits)
 {
+#if defined(ERNN_PLAIN_CORE) && !defined(__riscv)
+    if (bits > 8) {
+        return ((x >> (bits - 1)) + 1) >> 1;
+    }
+#endif
     return (x + ((INT32_C(1) << bits) >> 1)) >> bits;
 }
 
@@ -119,13 +138,6 @@ ERNN_INLINE int32_t ernn_floor_shift(int32_t x, int bits)
 ERNN_INLINE int32_t ernn_narrow_one(int32_t x, int32_t multiplier, int shift, int bits)
 {
     return ernn_saturate(ernn_round_shift(x * multiplier, shift), bits);
-}
-
-/* One row's result from its sum: (sum * multiplier) >> 16 >> shift, with no 64-bit product. */
-ERNN_INLINE int16_t ernn_rescale(int32_t sum, int32_t multiplier, int shift)
-{
-    const int32_t scaled = (sum >> 16) * multiplier + (((sum & 0xFFFF) * multiplier) >> 16);
-    return (int16_t)ernn_saturate(ernn_floor_shift(scaled, shift), 16);
 }
 
 /* A table has a function's value at every 256th input from -32768 to 32768, and is straight between them. */

@@ -28,12 +28,9 @@
 /* tanh(x) + offset / 256, in the low 16 bits. */
 ERNN_INLINE int32_t ernn_chord(int32_t x, int32_t offset)
 {
-    const uint32_t *chords = ernn_tanh_chords;
-    uint32_t index;
-    int32_t rise;
-    __asm__("" : "+r"(chords)); /* keeps the table's own address in a register */
-    __asm__("ubfx %0, %1, #8, #8" : "=r"(index) : "r"(x));
-    const int32_t chord = (int32_t)chords[index];
+    int32_t index, rise;
+    __asm__("sbfx %0, %1, #8, #8" : "=r"(index) : "r"(x));
+    const int32_t chord = (int32_t)ernn_middle_chord()[index];
     if (offset) {
         __asm__("smlatb %0, %1, %2, %3" : "=r"(rise) : "r"(chord), "r"(x), "r"(offset));
     } else {
@@ -103,15 +100,18 @@ ERNN_INLINE uint32_t ernn_narrow_group(ernn_pair_t *to, const int16_t *x, size_t
 
 ERNN_INLINE uint32_t ernn_narrow(void *operands, const int16_t *x, size_t size, int32_t multiplier, int shift, int bits)
 {
-    ernn_pair_t *const pairs = (ernn_pair_t *)operands;
-    const size_t whole = size / 4;
+    ernn_pair_t *to = (ernn_pair_t *)operands;
+    const size_t stretch = size <= 16 ? 4 : 2, rest = size % (4 * stretch);
     uint32_t term = 0;
-    ERNN_UNROLL(4)
-    for (size_t group = 0; group < whole; group++) {
-        term = ernn_narrow_group(pairs + 2 * group, x + 4 * group, 4, term, multiplier, shift, bits);
+    for (const int16_t *const end = x + (size - rest); x != end; x += 4 * stretch, to += 2 * stretch) {
+        ERNN_UNROLL(4)
+        for (size_t group = 0; group < stretch; group++) {
+            term = ernn_narrow_group(to + 2 * group, x + 4 * group, 4, term, multiplier, shift, bits);
+        }
     }
-    if (size % 4) {
-        term = ernn_narrow_group(pairs + 2 * whole, x + 4 * whole, size % 4, term, multiplier, shift, bits);
+    ERNN_UNROLL(4)
+    for (size_t at = 0; at < rest; at += 4) {
+        term = ernn_narrow_group(to + at / 2, x + at, rest - at, term, multiplier, shift, bits);
     }
     return term;
 }

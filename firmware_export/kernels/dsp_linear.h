@@ -32,8 +32,8 @@
 /* Loads stand together, since each after the first then takes one cycle. .Lat counts the bytes read from r0. */
 #define ERNN_LOAD_WORDS(...) ".irp word, " #__VA_ARGS__ "\n ldr \\word, [r0, #.Lat]\n .set .Lat, .Lat + 4\n .endr\n"
 
-#define ERNN_START_TILE               \
-    ".set .Lat, 0\n"                  \
+#define ERNN_START_TILE(at)           \
+    ".set .Lat, " at "\n"             \
     ERNN_LOAD_WORDS(r8, r9, r10, r11) \
     ".if .Llong\n"                    \
     ERNN_LOAD_WORDS(lr, r7)           \
@@ -95,7 +95,7 @@
     "push {r3, r4, lr}\n"       \
     "mov lr, r2\n"              \
     "1:\n"                      \
-    ERNN_START_TILE             \
+    ERNN_START_TILE("0")        \
     ERNN_ADD_GROUPS(".Lgroups") \
     ERNN_LOAD_WORDS(r4, r5)     \
     "ldr r3, [sp]\n"            \
@@ -115,7 +115,7 @@
     ".endif\n"                                                                \
     "push {r1, r2, r3, r4, r5, r7, lr}\n"                                     \
     "1:\n"                                                                    \
-    ERNN_START_TILE                                                           \
+    ERNN_START_TILE("0")                                                      \
     ".set .Lfirst, .Lat\n"                                                    \
     "2:\n"                                                                    \
     ERNN_ADD_GROUPS(".Lstretch")                                              \
@@ -145,26 +145,26 @@
 #define ERNN_DENSE_ROUTINE \
     ".if .Llong || .Lgroups > .Lunrolled\n" ERNN_GENERAL_ROUTINE ".else\n" ERNN_SHORT_ROUTINE ".endif\n"
 
-/* A sparse tile keeps the groups that are not zero, in runs of 10. Each two have their operands' offsets between them,
+/* A sparse tile keeps the groups that are not zero, in runs of 12. Each two have their operands' offsets between them,
  * and a zero word comes between runs. The first run is short: two halfwords after the sums say how many groups to jump
- * over, and how many bytes those would have taken. Each tile sums its own term. */
-#define ERNN_SPARSE_GROUPS "0, 1, 2, 3, 4, 5, 6, 7, 8, 9"
+ * over, and the bytes that the tile would take with that run alone. r0 stays one whole run and its multipliers behind.
+ * Each tile sums its own term, starting from that count of bytes, which the export has allowed for. */
+#define ERNN_SPARSE_GROUPS "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11"
 
 /* Short sums leave room for all four words at once. Long ones use the last two for `second` and `term`. */
 #define ERNN_SPARSE_TILES(second, term)                                                  \
     "push {r2, r4, r7, lr}\n"                                                            \
     "add " second ", r1, #4\n"                                                           \
+    "subs r0, #18 * 12 + 8\n"                                                            \
     "1:\n"                                                                               \
-    ERNN_START_TILE                                                                      \
+    ERNN_START_TILE("18 * 12 + 8")                                                       \
     "ldrh r2, [r0, #.Lat]\n"                                                             \
-    "ldrh r3, [r0, #.Lat + 2]\n"                                                         \
-    ".set .Lat, .Lat + 4\n"                                                              \
-    ".set .Lfirst, .Lat\n"                                                               \
-    "subs r0, r0, r3\n"                                                                  \
-    "mov " term ", #0\n"                                                                 \
+    "ldrh " term ", [r0, #.Lat + 2]\n"                                                   \
+    "add r0, " term "\n"                                                                 \
+    ".set .Lat, 0\n"                                                                     \
     "tbh [pc, r2, lsl #1]\n"                                                             \
     "2:\n"                                                                               \
-    ".irp group, " ERNN_SPARSE_GROUPS ", 10\n .hword (1\\group\\()f - 2b) / 2\n .endr\n" \
+    ".irp group, " ERNN_SPARSE_GROUPS ", 12\n .hword (1\\group\\()f - 2b) / 2\n .endr\n" \
     ".irp group, " ERNN_SPARSE_GROUPS "\n"                                               \
     "1\\group:\n"                                                                        \
     "ldrh r3, [r0, #.Lat + 16 - 18 * (\\group & 1)]\n"                                   \
@@ -186,19 +186,19 @@
     "smlad " term ", r2, r3, " term "\n"                                                 \
     ".set .Lat, .Lat + 20 - 4 * (\\group & 1)\n"                                         \
     ".endr\n"                                                                            \
-    "110:\n"                                                                             \
+    "112:\n"                                                                             \
     ERNN_LOAD_WORDS(r4, r5)                                                              \
     "ldr r2, [sp]\n"                                                                     \
     "ldr r3, [sp, #4]\n"                                                                 \
     "cbz r4, 3f\n"                                                                       \
-    "add r0, r0, #.Lat\n"                                                                \
     ERNN_FINISH_PAIRS(term)                                                              \
     ERNN_STORE_TILE("r2", "r3")                                                          \
     "str r2, [sp]\n"                                                                     \
     "bne 1b\n"                                                                           \
+    "adds r0, #.Lat\n"                                                                   \
     "pop {r2, r4, r7, pc}\n"                                                             \
     "3:\n"                                                                               \
-    "add r0, r0, #.Lat - 4 - .Lfirst\n"                                                  \
+    "adds r0, #.Lat - 4\n"                                                               \
     "b 10b\n"
 
 #define ERNN_SPARSE_ROUTINE \

@@ -58,8 +58,24 @@ ERNN_INLINE const uint32_t *ernn_add_block(int32_t *sums, const uint32_t *w, con
         for (int row = 0; row < 8; row++) {
             sums[row] += (int32_t)ernn_read8((const int8_t *)w + 8 * column + row) * x[column];
         }
+        ERNN_UNROLL_TILE(8)
+        for (int row = 0; row < 8; row++) {
+            ERNN_SETTLE(sums[row]);
+        }
     }
     return w + 8;
+}
+
+/* (sum * multiplier) >> 16 >> shift, for a multiplier in the top half of a word. */
+ERNN_INLINE int16_t ernn_rescale(int32_t sum, uint32_t word, int shift)
+{
+#if defined(__riscv_mul) || defined(__thumb2__)
+    const int32_t scaled = (int32_t)((int64_t)sum * (int32_t)(word & UINT32_C(0xFFFF0000)) >> 32);
+#else
+    const int32_t multiplier = (int32_t)(word >> 16);
+    const int32_t scaled = (sum >> 16) * multiplier + (((sum & 0xFFFF) * multiplier) >> 16);
+#endif
+    return (int16_t)ernn_saturate(ernn_floor_shift(scaled, shift), 16);
 }
 
 ERNN_INLINE const uint32_t *ernn_finish_tile(int16_t *y, const int32_t *sums, const uint32_t *w, int shift)
@@ -67,33 +83,44 @@ ERNN_INLINE const uint32_t *ernn_finish_tile(int16_t *y, const int32_t *sums, co
     ERNN_UNROLL_TILE(4)
     for (int row = 0; row < 8; row += 2) {
         const uint32_t multipliers = ernn_read32(w++);
-        y[row] = ernn_rescale(sums[row], (int32_t)(multipliers & 0xFFFF), shift);
-        y[row + 1] = ernn_rescale(sums[row + 1], (int32_t)(multipliers >> 16), shift);
+        y[row] = ernn_rescale(sums[row], multipliers << 16, shift);
+        y[row + 1] = ernn_rescale(sums[row + 1], multipliers, shift);
     }
     return w;
 }
 
-ERNN_SHARED const uint32_t *ernn_dense_tile(int16_t *y, const uint32_t *w, const int16_t *x, size_t columns, int shift)
+ERNN_SHARED const uint32_t *ernn_dense_tiles(int16_t *y, size_t rows, const uint32_t *w, const int16_t *operands,
+                                             size_t columns, int shift)
 {
-    int32_t sums[8];
-    w = ernn_start_tile(sums, w);
-    for (const int16_t *end = x + columns; x != end; x += 4) {
-        w = ernn_add_block(sums, w, x);
+    for (size_t row = 0; row < rows; row += 8) {
+        const int16_t *x = operands;
+        int32_t sums[8];
+        w = ernn_start_tile(sums, w);
+        for (const int16_t *const end = x + columns / 8 * 8; x != end; x += 8) {
+            w = ernn_add_block(sums, ernn_add_block(sums, w, x), x + 4);
+        }
+        if (columns % 8) {
+            w = ernn_add_block(sums, w, x);
+        }
+        w = ernn_finish_tile(y + row, sums, w, shift);
     }
-    return ernn_finish_tile(y, sums, w, shift);
+    return w;
 }
 
 /* A sparse tile starts with the count of its blocks and the first column of each, in 16 bits and padded to a word. */
-ERNN_SHARED const uint32_t *ernn_sparse_tile(int16_t *y, const uint32_t *w, const int16_t *x, int shift)
+ERNN_SHARED const uint32_t *ernn_sparse_tiles(int16_t *y, size_t rows, const uint32_t *w, const int16_t *x, int shift)
 {
-    const uint32_t *const list = w;
-    const size_t blocks = (uint16_t)ernn_read32(list);
-    int32_t sums[8];
-    w = ernn_start_tile(sums, w + blocks / 2 + 1);
-    for (size_t block = 1; block <= blocks; block++) {
-        w = ernn_add_block(sums, w, x + (uint16_t)(ernn_read32(list + block / 2) >> block % 2 * 16));
+    for (size_t row = 0; row < rows; row += 8) {
+        const uint32_t *const list = w;
+        const size_t blocks = (uint16_t)ernn_read32(list);
+        int32_t sums[8];
+        w = ernn_start_tile(sums, w + blocks / 2 + 1);
+        for (size_t block = 1; block <= blocks; block++) {
+            w = ernn_add_block(sums, w, x + (uint16_t)(ernn_read32(list + block / 2) >> block % 2 * 16));
+        }
+        w = ernn_finish_tile(y + row, sums, w, shift);
     }
-    return ernn_finish_tile(y, sums, w, shift);
+    return w;
 }
 
 /* y = saturate(((bias + weights * operands) * multiplier) >> 16 >> shift). Returns the weights that follow.
@@ -102,10 +129,7 @@ ERNN_INLINE const uint32_t *ernn_linear(int16_t *y, size_t rows, const uint32_t 
                                         size_t columns, uint32_t term, int bits, int sum_bits, int shift)
 {
     (void)term, (void)bits, (void)sum_bits;
-    for (size_t row = 0; row < rows; row += 8) {
-        w = ernn_dense_tile(y + row, w, (const int16_t *)operands, columns, shift);
-    }
-    return w;
+    return ernn_dense_tiles(y, rows, w, (const int16_t *)operands, columns, shift);
 }
 
 /* The same for a matrix that is stored without its zero blocks of 8 rows by 4 columns. */
@@ -113,10 +137,7 @@ ERNN_INLINE const uint32_t *ernn_sparse_linear(int16_t *y, size_t rows, const ui
                                                size_t columns, uint32_t term, int bits, int sum_bits, int shift)
 {
     (void)columns, (void)term, (void)bits, (void)sum_bits;
-    for (size_t row = 0; row < rows; row += 8) {
-        w = ernn_sparse_tile(y + row, w, (const int16_t *)operands, shift);
-    }
-    return w;
+    return ernn_sparse_tiles(y, rows, w, (const int16_t *)operands, shift);
 }
 
 #endif

@@ -27,6 +27,9 @@ ERNN_INLINE ernn_lanes_t ernn_load_flash(const int16_t *from, size_t n)
 ERNN_INLINE void ernn_store(int16_t *to, ernn_lanes_t x, size_t n)
 {
     (void)n;
+#ifdef ERNN_PLAIN_CORE
+    ERNN_SETTLE(x);
+#endif
     *to = (int16_t)x;
 }
 

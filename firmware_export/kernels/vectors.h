@@ -35,9 +35,28 @@ ERNN_INLINE void ernn_clear_rows(void *sequence, size_t row_bytes, size_t rows, 
     }
 }
 
+/* x may overlap y, if it starts later. */
 ERNN_INLINE void ernn_copy(int16_t *y, size_t size, const int16_t *x)
 {
-    memcpy(y, x, size * sizeof *y);
+#if defined(ERNN_PLAIN_CORE) || (defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M')
+    size_t i = 0;
+#ifdef __ARM_FEATURE_UNALIGNED
+    ERNN_UNROLL(2)
+    for (; i < size - size % 2; i += 2) {
+        uint32_t pair;
+        memcpy(&pair, x + i, sizeof pair);
+        ERNN_SETTLE(pair);
+        memcpy(y + i, &pair, sizeof pair);
+    }
+#endif
+    for (; i < size; i++) {
+        uint32_t value = (uint16_t)x[i];
+        ERNN_SETTLE(value);
+        y[i] = (int16_t)value;
+    }
+#else
+    memmove(y, x, size * sizeof *y);
+#endif
 }
 
 ERNN_INLINE void ernn_copy_tokens(int32_t *y, size_t size, const int32_t *x)
@@ -53,7 +72,7 @@ ERNN_INLINE void ernn_copy_constant(int16_t *y, size_t size, const int16_t *cons
 /* A delay line drops its oldest values and takes new ones at its end. */
 ERNN_INLINE void ernn_push(int16_t *line, size_t size, const int16_t *x, size_t entering)
 {
-    memmove(line, line + entering, (size - entering) * sizeof *line);
+    ernn_copy(line, size - entering, line + entering);
     ernn_copy(line + size - entering, entering, x);
 }
 

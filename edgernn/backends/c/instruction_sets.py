@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from edgernn.backends.c.layouts import dsp, helium, neon, portable, x86
+from edgernn.backends.c.layouts import dsp, helium, neon, portable, thumb1, x86
 from edgernn.backends.c.layouts.rows import Rows
 from edgernn.files import FIRMWARE
 
@@ -29,6 +29,7 @@ class InstructionSet:
 
 _DSP = "defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && defined(__thumb2__) && __ARM_ARCH_PROFILE == 'M'"
 _HELIUM = "defined(__GNUC__) && defined(__ARM_FEATURE_MVE) && defined(__OPTIMIZE__)"
+_THUMB1 = "defined(__GNUC__) && (defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__))"
 PORTABLE = InstructionSet("portable", "", portable.pack, portable.pack_sparse)
 
 # The first whose condition holds is compiled.
@@ -37,5 +38,6 @@ INSTRUCTION_SETS = (
     InstructionSet("neon", "defined(__GNUC__) && defined(__ARM_NEON)", neon.pack, neon.pack_sparse),
     InstructionSet("helium", _HELIUM, helium.pack, helium.pack_sparse, microcontroller=True),
     InstructionSet("dsp", _DSP, dsp.pack, dsp.pack_sparse, microcontroller=True),
+    InstructionSet("thumb1", _THUMB1, thumb1.pack, thumb1.pack_sparse, microcontroller=True),
     PORTABLE,
 )

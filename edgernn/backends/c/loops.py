@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from edgernn.backends.c.constants import Constants
 from edgernn.backends.c.fusion import Fusion, Sweep
-from edgernn.backends.c.products import Product, group_products
+from edgernn.backends.c.products import Product, group_products, takes_large_blocks
 from edgernn.backends.c.text import Lines, Names, block, call, plus, times, word
 from edgernn.ir.graph import Node
 
@@ -47,6 +47,7 @@ class LoopWriter:
         self.fusion, self.sweep, self.constants, self.address, self.homes = fusion, sweep, constants, address, homes
         self.nodes, self.names = fusion.graph.nodes, Names()
         self.products = group_products(fusion.graph, sweep.nodes)
+        self.block = "ERNN_LARGE_BLOCK" if self.products and takes_large_blocks(self.products) else "ERNN_BLOCK"
         self.element = "unit + i" if self.products else "i"
         self.results: dict[int, str] = {}  # where a product leaves each gate's lanes
         self.lanes: dict[object, str] = {}
@@ -56,10 +57,10 @@ class LoopWriter:
         if not self.products:
             return block(f"for (size_t i = 0; i < {size}; i += ERNN_LANES)", self._lane_body())
         narrowing, calls = self._products()
-        body = [f"const size_t units = ernn_span({size}, unit, ERNN_BLOCK);", *calls]
+        body = [f"const size_t units = ernn_span({size}, unit, {self.block});", *calls]
         body += block("for (size_t i = 0; i < units; i += ERNN_LANES)", self._lane_body())
         weights = self.constants.add_weights(f"{word(self.sweep.layer)}_weights", self.products)
-        loop = block(f"for (size_t unit = 0; unit < {size}; unit += ERNN_BLOCK)", body)
+        loop = block(f"for (size_t unit = 0; unit < {size}; unit += {self.block})", body)
         return block("", [*narrowing, f"const uint32_t *w = {weights};", *loop])
 
     def _columns(self, product: Product, operands: tuple[int, ...]) -> str:
@@ -88,9 +89,11 @@ class LoopWriter:
                 buffers[held] = (name, terms)
             (buffer, terms), at = buffers[held], _find_run(own, held) or 0
             rows = self.names.new("rows")
-            declarations.append(f"ERNN_ALIGNED int16_t {rows}[ERNN_BLOCK_ROWS({gates}, {self.sweep.size})];")
+            declarations.append(
+                f"ERNN_ALIGNED int16_t {rows}[ERNN_BLOCK_ROWS({gates}, {self.sweep.size}, {self.block})];"
+            )
             operands = (plus(buffer, self._columns(product, held[:at])), self._columns(product, own))
-            scaling = (" + ".join(terms[at : at + len(own)]), product.bits, product.sum_bits, product.shift)
+            scaling = (" + ".join(terms[at : at + len(own)]), product.bits, product.rows.sum_bits, product.shift)
             kernel = "ernn_sparse_linear" if product.sparse else "ernn_linear"
             calls.append(f"w = {call(kernel, rows, times(gates, 'units'), 'w', *operands, *scaling)};")
             for gate, index in enumerate(product.indices):
@@ -120,15 +123,18 @@ class LoopWriter:
         return self.lanes.get(expression) or self._define(lines, expression, holder.op, expression)
 
     def _lane_body(self) -> Lines:
-        """Stores come last, so that a state can be overwritten in the loop that reads it."""
+        """Loads come first, where they overlap. Stores come last, so a loop can overwrite what it reads."""
         lines = [f"const size_t n = ernn_span({self.sweep.size}, {self.element}, ERNN_LANES);"]
-        for index in self.sweep.nodes:
+        operations = [index for index in self.sweep.nodes if index not in self.results]
+        for index, rows in self.results.items():
+            self._define(lines, index, "linear", call("ernn_load", rows, "n"))
+        for source in (source for index in operations for source in self.nodes[index].inputs):
+            if self.fusion.sweep_of.get(self.fusion.views[source].root) is not self.sweep:
+                self._operand(lines, source)
+        for index in operations:
             node = self.nodes[index]
-            if node.op == "linear":
-                expression = call("ernn_load", self.results[index], "n")
-            else:
-                expression = lane_operation(node, [self._operand(lines, source) for source in node.inputs])
-            self._define(lines, index, node.op, expression)
+            inputs = [self._operand(lines, source) for source in node.inputs]
+            self._define(lines, index, node.op, lane_operation(node, inputs))
         kept = [index for index in self.sweep.nodes if index in self.homes]
         return lines + [
             f"ernn_store({plus(self.homes[index], self.element)}, {self.lanes[index]}, n);" for index in kept

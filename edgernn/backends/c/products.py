@@ -1,7 +1,8 @@
 """The matrix products of one fused loop: their operands, their kernel calls, and their weights as one stream."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from edgernn.ir.verify import largest_sums
 # A block of a sparse matrix costs up to 1.6 times what it costs in a dense one, so sparse wins below this share.
 _MOST_BLOCKS_KEPT = 0.6
 _MOST_SPARSE_COLUMNS = 1 << 14  # so that 16 bits can address an operand in bytes, however it is padded
+_LARGE_BLOCK = 32  # the least that ERNN_LARGE_BLOCK is
 
 
 def _padded_parts(weights: Array, parts: list[int], multiple: int) -> Array:
@@ -53,22 +55,27 @@ class Product:
         """Which of an instruction set's two kinds of operand it takes."""
         return 8 if self.bits <= 8 else 16
 
-    @property
-    def sum_bits(self) -> int:
-        largest = max(largest_sums(gate["weights"], gate["bias"], self.bits).max() for gate in self.gates)
-        return int(largest).bit_length() + 1
-
-    def blocks(self, instruction_set: InstructionSet) -> Iterator[bytes]:
-        """The weights of each call. Its rows take the gates in turn, for as many units at a time as there are lanes."""
-        constants, units = instruction_set.constants, self.gates[0].size
+    @cached_property
+    def rows(self) -> Rows:
+        """Gate after gate, with no padding."""
         weights, bias, multiplier = (
             np.concatenate([gate[attr] for gate in self.gates]) for attr in ("weights", "bias", "multiplier")
         )
-        weights = _padded_parts(weights, self.parts, constants[f"TILE_COLUMNS_{self.width}"])
-        rows = Rows(weights, bias, multiplier, self.bits, self.sum_bits, self.shift)
+        # A row that was pruned away is a constant. The same one from a small bias keeps the others' sums short.
+        smaller = 4 * (bias.astype(np.int64) * multiplier >> 16)
+        constant = ~weights.any(axis=1) & (multiplier < 1 << 14)
+        bias[constant], multiplier[constant] = smaller[constant], 1 << 14
+        sum_bits = int(largest_sums(weights, bias, self.bits).max()).bit_length() + 1
+        return Rows(weights, bias, multiplier, self.bits, sum_bits, self.shift)
+
+    def blocks(self, instruction_set: InstructionSet, large: bool) -> Iterator[bytes]:
+        """The weights of each call. Its rows take the gates in turn, for as many units at a time as there are lanes."""
+        constants, units = instruction_set.constants, self.gates[0].size
+        weights = _padded_parts(self.rows.weights, self.parts, constants[f"TILE_COLUMNS_{self.width}"])
+        rows = replace(self.rows, weights=weights)
         order = np.argsort(np.arange(len(rows)) % units // constants["LANES"], kind="stable")
         pack = instruction_set.pack_sparse if self.sparse else instruction_set.pack
-        step = constants["BLOCK"] * len(self.gates)
+        step = max(constants["BLOCK"], _LARGE_BLOCK if large else 0) * len(self.gates)
         return (pack(rows.take(order[at : at + step])) for at in range(0, len(rows), step))
 
 
@@ -87,7 +94,12 @@ def group_products(graph: Graph, indices: list[int]) -> list[Product]:
     return sorted(groups.values(), key=lambda product: -len(product.operands))
 
 
+def takes_large_blocks(products: list[Product]) -> bool:
+    """Whether the stack that they need is little, beside the layer's own operands or in itself."""
+    return products[0].gates[0].size >= 2 * _LARGE_BLOCK or sum(len(each.rows) for each in products) <= _LARGE_BLOCK
+
+
 def weight_stream(products: list[Product], instruction_set: InstructionSet) -> Array:
     """Words in the order in which the loop reads them: block by block, and within a block product by product."""
-    calls = zip(*(product.blocks(instruction_set) for product in products), strict=True)
+    calls = zip(*(product.blocks(instruction_set, takes_large_blocks(products)) for product in products), strict=True)
     return np.frombuffer(b"".join(packed for block in calls for packed in block), np.dtype("<u4"))

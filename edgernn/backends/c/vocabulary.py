@@ -26,7 +26,7 @@ def tables(role: str, tokenizer: Tokenizer) -> Tables:
     # C has no empty array, so the space is always listed.
     reads_as = {character: character for character in letters | {" "}} | tokenizer.aliases
     characters = [(ord(code), ord(alias) + _LETTER * (alias in letters)) for code, alias in sorted(reads_as.items())]
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "spellings": np.frombuffer(b"".join(spellings), np.uint8),
         "starts": np.cumsum([0, *map(len, spellings)], dtype=np.uint32),
         "characters": np.array(characters, np.uint32).ravel(),

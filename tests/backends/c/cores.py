@@ -49,7 +49,7 @@ SANITIZED = HOST.but(*SANITIZE)
 CORES = [
     SANITIZED,
     Core("portable", "rv32"),
-    # Core("thumb1", "cortex-m0plus"),
+    Core("thumb1", "cortex-m0plus"),
     Core("dsp", "cortex-m4"),
     Core("helium", "cortex-m55"),
     Core("neon", "pi-aarch64"),
@@ -58,8 +58,8 @@ CORES = [
 # The kernel tester runs on these as well.
 OTHER_BUILDS = [
     HOST.but("-O3", compiler="clang"),
-    # Core("thumb1", "cortex-m0plus", "gcc", DEBUG),
-    # Core("thumb1", "cortex-m0plus", "clang", ("-Os",)),
+    Core("thumb1", "cortex-m0plus", "gcc", DEBUG),
+    Core("thumb1", "cortex-m0plus", "clang", ("-Os",)),
     Core("dsp", "cortex-m4", "gcc", DEBUG),
     Core("dsp", "cortex-m4", "clang", DEBUG),
     Core("dsp", "cortex-m7", "gcc", ("-Os", "-fno-omit-frame-pointer")),

@@ -57,7 +57,7 @@ def product_case(instruction_set, rng, rows, parts, bits, sparse, extreme):
     multiplier = rng.choice([1, 32767, *rng.integers(1, 32768, 6)], rows).astype(np.int16)
     largest = int(largest_sums(weights, bias, bits).max())
     assert largest <= INT32_MAX
-    shift = largest.bit_length() - int(rng.choice([16, 17, 20]))
+    shift = largest.bit_length() - int(rng.choice([16, 17, 20, 16, 17, 5]))
     narrowing = {"multiplier": 16384, "shift": 29 - bits + int(rng.integers(2)), "bits": bits}
     if rng.random() < 0.6:
         narrowing |= {"multiplier": int(rng.integers(16385, 32768)), "shift": 30 - bits}
@@ -75,7 +75,7 @@ def product_case(instruction_set, rng, rows, parts, bits, sparse, extreme):
 
 def product_cases(instruction_set, rng):
     constants, cases = instruction_set.constants, []
-    tile, block = constants["TILE_ROWS"], constants["BLOCK"]
+    tile, block = constants["TILE_ROWS"], min(constants["BLOCK"], 32)
     for bits, key in ((8, "TILE_COLUMNS_8"), (15, "TILE_COLUMNS_16")):
         across = constants[key]
         rows = cycle([1, max(tile - 1, 2), tile, tile + 1, 3 * block, 2 * tile + 3, 4 * block])
@@ -90,7 +90,9 @@ def product_cases(instruction_set, rng):
             (8, (1100,), False),
         ):
             cases.append(product_case(instruction_set, rng, count, parts, bits, True, extreme))
-    return [*cases, product_case(instruction_set, rng, 5, (21,), 12, False, False)]
+    # Operands of other widths, and on each side of what Helium can hold in registers or reach with one offset.
+    others = [(21, 12), (30, 6), (48, 15), (64, 15), (96, 8), (112, 8), (200, 8), (4400, 8), (2200, 10)]
+    return cases + [product_case(instruction_set, rng, 5, (size,), bits, False, False) for size, bits in others]
 
 
 @dataclass

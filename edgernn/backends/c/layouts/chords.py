@@ -7,8 +7,8 @@ from edgernn.ir.graph import Array
 
 
 def tanh_chords() -> Array:
-    """By the top byte of the input: each straight piece's slope above its value at zero, modulo 2**16."""
+    """Each straight piece's slope above its value at zero, modulo 2**16."""
     knots = TANH_TABLE.astype(np.int64)
     slopes = np.diff(knots)
     intercepts = knots[:-1] - slopes * (TABLE_INPUTS[:-1] >> 8)
-    return np.roll(slopes << 16 | intercepts & 0xFFFF, 128).astype(np.uint32)
+    return (slopes << 16 | intercepts & 0xFFFF).astype(np.uint32)

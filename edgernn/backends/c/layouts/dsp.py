@@ -7,7 +7,7 @@ from edgernn.ir.graph import Array
 
 _TILE = 4
 _MOST_SHORT_SUM_BITS = 24
-_SPARSE_RUN = 10
+_SPARSE_RUN = 12
 
 
 def _fields(rows: Rows) -> tuple[Array, Array, Array]:
@@ -37,9 +37,11 @@ def _sparse_tile(columns: Array, tile: Rows) -> bytes:
     twos = np.concatenate([np.zeros((skipped, 2, 4), "<i2"), groups]).reshape(-1, 2, 8)
     offsets = np.pad(2 * columns, (skipped, 0)).astype("<u2").reshape(-1, 2)
     stored = np.frombuffer(records(twos[:, 0], offsets, twos[:, 1]), np.uint8).reshape(-1, 18 * _SPARSE_RUN)
-    runs = bytes(4).join(run.tobytes() for run in stored)
     absent = 18 * skipped - 2 * (skipped % 2)
-    return sums.tobytes() + np.array([skipped, absent], "<u2").tobytes() + runs[absent:] + multipliers.tobytes()
+    runs = bytes(4).join(run.tobytes() for run in stored)[absent:]
+    stride = sums.nbytes + 4 + stored.shape[1] - absent + multipliers.nbytes
+    sums[0:4:2] += stride
+    return sums.tobytes() + np.array([skipped, stride], "<u2").tobytes() + runs + multipliers.tobytes()
 
 
 def pack_sparse(rows: Rows) -> bytes:

@@ -1,0 +1,208 @@
+/* Cortex-M0, M0+ and M23: one 32-bit multiply a cycle, and loads that take two.
+ *
+ * A word holds one column of four rows, each weight plus 128. An operand multiplies the whole word, and the word
+ * shifted down by one, two and three bytes. Each sum then holds its own row and 256 times the next sum, which come
+ * apart exactly modulo 2^32. No byte is ever loaded or masked alone: eight multiplies take 27 cycles.
+ *
+ * Operands are made unsigned too, which the export allows for in the bias. Their sum is the `term`, and 128 times it
+ * comes off each row.
+ *
+ * A tile of 8 rows is stored as the first values of its sums, 8 bytes for each column, and 8 multipliers of 16 bits.
+ * In a sparse tile, each 4 columns follow their operands' offset in bytes, and a negative word ends them.
+ */
+#ifndef ERNN_THUMB1_H
+#define ERNN_THUMB1_H
+
+#define ERNN_LANES 1
+#define ERNN_BLOCK 8
+#define ERNN_TILE_ROWS 8
+#define ERNN_TILE_COLUMNS_8 4
+#define ERNN_TILE_COLUMNS_16 4
+#define ERNN_ALIGNMENT 4
+
+#include "common.h"
+#include "tables.h"
+
+#define ERNN_OWN_GATES
+
+/* Left to itself, gcc passes these through the high registers. */
+ERNN_INLINE int32_t ernn_tanh(int32_t x)
+{
+    const int32_t chord = (int32_t)ernn_middle_chord()[x >> 8];
+    int32_t y;
+    __asm__(".syntax unified\n asrs %0, %1, #16\n muls %0, %2, %0\n asrs %0, #8\n adds %0, %1\n sxth %0, %0"
+            : "=&l"(y)
+            : "l"(chord), "l"(x)
+            : "cc");
+    return y;
+}
+
+ERNN_INLINE int32_t ernn_sigmoid(int32_t x)
+{
+    int32_t y;
+    __asm__(".syntax unified\n movs %0, #1\n lsls %0, #15\n adds %0, %1\n lsrs %0, #1"
+            : "=&l"(y)
+            : "l"(ernn_tanh(x))
+            : "cc");
+    return y;
+}
+
+#include "scalar_lanes.h"
+
+typedef uint16_t ernn_operand8_t;
+typedef uint16_t ernn_operand16_t;
+
+ERNN_INLINE uint32_t ernn_narrow(void *operands, const int16_t *x, size_t size, int32_t multiplier, int shift, int bits)
+{
+    uint16_t *const narrowed = (uint16_t *)operands;
+    uint32_t term = 0;
+    for (size_t i = size; i < ERNN_COLUMNS_16(size); i++) {
+        narrowed[i] = 0;
+    }
+    for (size_t i = size; i--;) {
+        const int32_t operand = ernn_narrow_one(x[i], multiplier, shift, bits) + (INT32_C(1) << (bits - 1));
+        narrowed[i] = (uint16_t)operand;
+        term += (uint32_t)operand;
+    }
+    return term;
+}
+
+/* In the assembly, r0 has the weights, r1 the operands, and r2 one of them. The sums are r6 to r9, then r10 to lr.
+ * The stack has the operands at 0, their end at 4, y at 8, the term at 48, the shift at 52 and the end of y at 56. */
+#define ERNN_ENTER                                          \
+    ".syntax unified\n"                                     \
+    "push {r4, r5, r6, r7, lr}\n"                           \
+    "mov r4, r8\n mov r5, r9\n mov r6, r10\n mov r7, r11\n" \
+    "push {r1, r2, r3, r4, r5, r6, r7}\n"
+
+#define ERNN_LEAVE                                          \
+    "pop {r1, r2, r3, r4, r5, r6, r7}\n"                    \
+    "mov r8, r4\n mov r9, r5\n mov r10, r6\n mov r11, r7\n" \
+    "pop {r4, r5, r6, r7, pc}\n"                            \
+    ".ltorg\n"
+
+#define ERNN_START_TILE                                     \
+    "1:\n"                                                  \
+    "ldm r0!, {r2, r3, r4, r5, r6, r7}\n"                   \
+    "mov r8, r2\n mov r9, r3\n mov r10, r4\n mov r11, r5\n" \
+    "ldm r0!, {r2, r3}\n"                                   \
+    "mov ip, r2\n mov lr, r3\n"
+
+#define ERNN_ADD_WORD(word, sum0, sum1, sum2, sum3)             \
+    "lsrs r5, " word ", #8\n muls r5, r2\n add " sum1 ", r5\n"  \
+    "lsrs r5, " word ", #16\n muls r5, r2\n add " sum2 ", r5\n" \
+    "lsrs r5, " word ", #24\n muls r5, r2\n add " sum3 ", r5\n" \
+    "muls " word ", r2\n add " sum0 ", " word "\n"
+
+#define ERNN_ADD_FIRST_ROWS(word) ERNN_ADD_WORD(word, "r6", "r7", "r8", "r9")
+#define ERNN_ADD_LAST_ROWS(word) ERNN_ADD_WORD(word, "r10", "r11", "ip", "lr")
+
+#define ERNN_ADD_DENSE_COLUMNS \
+    "ldr r1, [sp]\n"           \
+    "2:\n"                     \
+    ".irp at, 0, 2, 4, 6\n"    \
+    "ldrh r2, [r1, #\\at]\n"   \
+    "ldm r0!, {r3, r4}\n"      \
+    ERNN_ADD_FIRST_ROWS("r3")  \
+    ERNN_ADD_LAST_ROWS("r4")   \
+    ".endr\n"                  \
+    "ldr r5, [sp, #4]\n"       \
+    "adds r1, #8\n"            \
+    "cmp r1, r5\n"             \
+    "bne 2b\n"                 \
+    "ldr r4, [sp, #48]\n"
+
+/* Each tile sums its own term, in r4. */
+#define ERNN_ADD_SPARSE_COLUMNS \
+    "movs r4, #0\n"             \
+    "b 3f\n"                    \
+    "2:\n"                      \
+    "ldr r5, [sp]\n"            \
+    "adds r1, r5\n"             \
+    ".irp at, 0, 2, 4, 6\n"     \
+    "ldrh r2, [r1, #\\at]\n"    \
+    "adds r4, r2\n"             \
+    "ldm r0!, {r3}\n"           \
+    ERNN_ADD_FIRST_ROWS("r3")   \
+    "ldm r0!, {r3}\n"           \
+    ERNN_ADD_LAST_ROWS("r3")    \
+    ".endr\n"                   \
+    "3:\n"                      \
+    "ldm r0!, {r1}\n"           \
+    "cmp r1, #0\n"              \
+    "bge 2b\n"
+
+/* (sum * multiplier) >> 16 takes two multiplies. r1 has y, r2 128 times the term, and r3 the shift. */
+#define ERNN_FINISH_ROW(sum, at, shift)                         \
+    "subs " sum ", r2\n"                                        \
+    "ldrh r4, [r0, #" at "]\n"                                  \
+    "uxth r5, " sum "\n muls r5, r4\n lsrs r5, #16\n"           \
+    "asrs " sum ", #16\n muls " sum ", r4\n adds " sum ", r5\n" \
+    shift " " sum ", r3\n"                                      \
+    "sxth r5, " sum "\n cmp r5, " sum "\n beq 4f\n"             \
+    "lsrs " sum ", #31\n ldr r5, =32767\n adds " sum ", r5\n"   \
+    "4:\n"                                                      \
+    "strh " sum ", [r1, #" at "]\n"
+
+#define ERNN_SEPARATE(sum, next) "lsls r5, " next ", #8\n subs " sum ", r5\n"
+
+/* The first two sums are in r6 and r7. */
+#define ERNN_FINISH_WORD(sum2, sum3, at, shift)                       \
+    ERNN_SEPARATE("r6", "r7") ERNN_FINISH_ROW("r6", at " + 0", shift) \
+    "mov r6, " sum2 "\n"                                              \
+    ERNN_SEPARATE("r7", "r6") ERNN_FINISH_ROW("r7", at " + 2", shift) \
+    "mov r7, " sum3 "\n"                                              \
+    ERNN_SEPARATE("r6", "r7") ERNN_FINISH_ROW("r6", at " + 4", shift) \
+    ERNN_FINISH_ROW("r7", at " + 6", shift)
+
+#define ERNN_FINISH_TILE(shift)              \
+    "lsls r2, r4, #7\n"                      \
+    "ldr r1, [sp, #8]\n"                     \
+    "ldr r3, [sp, #52]\n"                    \
+    ERNN_FINISH_WORD("r8", "r9", "0", shift) \
+    "mov r6, r10\n mov r7, r11\n"            \
+    ERNN_FINISH_WORD("ip", "lr", "8", shift) \
+    "adds r0, #16\n"                         \
+    "adds r1, #16\n"                         \
+    "str r1, [sp, #8]\n"                     \
+    "ldr r2, [sp, #56]\n"                    \
+    "cmp r1, r2\n"                           \
+    "bhs 5f\n"                               \
+    "b 1b\n"                                 \
+    "5:\n"
+
+#define ERNN_USED_BY_ASSEMBLY __attribute__((unused))
+
+/* These need every register, the frame pointer too. Only those that a model calls take flash. */
+#define ERNN_DEFINE_KERNEL(name, add_columns, shift)                                                               \
+    __attribute__((naked)) ERNN_SHARED const uint32_t *name(                                                       \
+        const uint32_t *w ERNN_USED_BY_ASSEMBLY, const uint16_t *x ERNN_USED_BY_ASSEMBLY,                          \
+        const uint16_t *x_end ERNN_USED_BY_ASSEMBLY, int16_t *y ERNN_USED_BY_ASSEMBLY,                             \
+        uint32_t term ERNN_USED_BY_ASSEMBLY, int bits ERNN_USED_BY_ASSEMBLY, int16_t *y_end ERNN_USED_BY_ASSEMBLY) \
+    {                                                                                                              \
+        __asm__(ERNN_ENTER ERNN_START_TILE add_columns ERNN_FINISH_TILE(shift) ERNN_LEAVE);                        \
+    }
+
+ERNN_DEFINE_KERNEL(ernn_dense_down, ERNN_ADD_DENSE_COLUMNS, "asrs")
+ERNN_DEFINE_KERNEL(ernn_dense_up, ERNN_ADD_DENSE_COLUMNS, "lsls")
+ERNN_DEFINE_KERNEL(ernn_sparse_down, ERNN_ADD_SPARSE_COLUMNS, "asrs")
+ERNN_DEFINE_KERNEL(ernn_sparse_up, ERNN_ADD_SPARSE_COLUMNS, "lsls")
+
+ERNN_INLINE const uint32_t *ernn_linear(int16_t *y, size_t rows, const uint32_t *w, const void *operands,
+                                        size_t columns, uint32_t term, int bits, int sum_bits, int shift)
+{
+    const uint16_t *const x = (const uint16_t *)operands;
+    (void)bits, (void)sum_bits;
+    return shift < 0 ? ernn_dense_up(w, x, x + columns, y, term, -shift, y + rows)
+                     : ernn_dense_down(w, x, x + columns, y, term, shift, y + rows);
+}
+
+ERNN_INLINE const uint32_t *ernn_sparse_linear(int16_t *y, size_t rows, const uint32_t *w, const void *operands,
+                                               size_t columns, uint32_t term, int bits, int sum_bits, int shift)
+{
+    const uint16_t *const x = (const uint16_t *)operands;
+    (void)columns, (void)term, (void)bits, (void)sum_bits;
+    return shift < 0 ? ernn_sparse_up(w, x, x, y, 0, -shift, y + rows) : ernn_sparse_down(w, x, x, y, 0, shift, y + rows);
+}
+
+#endif
