@@ -16,7 +16,7 @@ from edgernn.ir.ops import FUNCTIONS
 from edgernn.ir.verify import tokens_of, verify
 from edgernn.passes.bounds import Interval, hull, prove_bounds
 from edgernn.passes.calibrate import Calibration, digest, output_port
-from edgernn.passes.exponents import ALIGNED, INHERITS, plan_exponents, reach_of
+from edgernn.passes.exponents import ALIGNED, HEADROOM, INHERITS, finest_exponent, plan_exponents, reach_of
 from edgernn.passes.matrices import Rows, as_fraction, operand_bits, operand_steps, residual, round_products
 from edgernn.passes.ports import port_exponent
 from edgernn.passes.rounding import Rounder
@@ -58,6 +58,7 @@ class GraphQuantizer:
         self.proved = prove_bounds(self.source, {name: bounds for name, (_, bounds) in arriving.items()})
         peaks = calibration.peaks[stage]
         reaches = np.array([reach_of(*each) for each in zip(self.source.nodes, peaks, self.proved, strict=True)])
+        self.table_reaches = np.minimum(reaches, HEADROOM * peaks)
         self.steps = operand_steps(self.source, peaks, reaches, precision)
         self.planned = plan_exponents(self.source, reaches, self.arriving)
         groups = {key: members for key, members in matrices(calibration.model).items() if key[0] == stage}
@@ -210,6 +211,9 @@ def _div(q: GraphQuantizer, index: int, node: Node) -> int:
 
 
 def _function(q: GraphQuantizer, index: int, node: Node) -> int:
+    # The table spans all 16 bits, so an input that fills them gets the shortest pieces.
+    if reach := q.table_reaches[q.source.nodes[index].inputs[0]]:
+        node = replace(node, inputs=(q.at(node.inputs[0], finest_exponent(reach)),))
     with np.errstate(over="ignore"):
         exact = FUNCTIONS[node["name"]]
         table = tabulate(lambda x: np.minimum(exact(x), 1e30), q.exponent(node.inputs[0]), q.planned[index])

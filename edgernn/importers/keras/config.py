@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any
 
 from edgernn.errors import EdgernnError
-from edgernn.importers.keras import rules
 from edgernn.importers.keras.registry import RULES, Layer, Options
+from edgernn.importers.keras.rules.activations import is_known
 from edgernn.importers.keras.wiring import chain, connect, decode
 
 MAX_DESCRIPTION = 2 << 20
@@ -50,7 +50,7 @@ def accepted_options(layer: Layer, options: Options) -> Options:
         elif key not in accepts:
             if not _WITHOUT_EFFECT.fullmatch(key):
                 layer.faults.append(f"has the option {key!r:.40}, which edgernn does not know")
-        elif key.endswith("activation") and not rules.activations.is_known(value):
+        elif key.endswith("activation") and not is_known(value):
             layer.faults.append(f"has the {key} {value!r:.80}, which is custom code or is not supported")
     return {key: value for key, value in options.items() if key in accepts}
 

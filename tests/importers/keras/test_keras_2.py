@@ -14,6 +14,8 @@ from tests.support import need_module, relative_error, shared
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*legacy.*:UserWarning")
 REAL_FILES = ["traffic_gru.h5", "traffic_lstm.h5", "turbofan_autoencoder.keras"]
+MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+INDEX_TYPES = {"StridedSlice": ["Index"], "Mean": ["Tidx"]}
 
 
 @pytest.fixture(params=["h5", "keras"])
@@ -103,3 +105,19 @@ def test_real_file_exports_within_one_percent(name, tmp_path):
         if "target" in recorded:
             target = recorded["target"][1::6]
             assert np.abs(got - target).mean() == pytest.approx(np.abs(y - target).mean(), rel=0.005)
+
+
+def test_operations_as_tensorflow_2_3_saved_them(keras_2, tmp_path):
+    x = keras_2.Input((8, 4))
+    every = {f"{mask}_mask": {"i": bits} for mask, bits in zip(MASKS, (1, 3, 0, 0, 4), strict=True)}
+    nodes = [
+        ("Sub", {}, {0: np.float32(1)}),
+        ("StridedSlice", every, {1: np.int32([0, 2, -1]), 2: np.int32([0, 0, 0]), 3: np.int32([1, 2, 1])}),
+        ("Mean", {"keep_dims": {"b": True}}, {1: np.int32(1)}),
+    ]
+    y = x
+    for op, attributes, constants in nodes:
+        types = {"T": {"type": "DT_FLOAT"}} | {key: {"type": "DT_INT32"} for key in INDEX_TYPES.get(op, ())}
+        node = {"name": op, "op": op, "input": ["operand"] * (len(constants) + 1), "attr": attributes | types}
+        y = need_module("tf_keras.src.engine.base_layer").TensorFlowOpLayer(node, op, constants)([y])
+    check(keras_2.Model(x, y), tmp_path / "model.h5")

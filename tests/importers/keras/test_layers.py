@@ -8,7 +8,7 @@ from edgernn.importers.keras import read_keras
 from edgernn.importers.keras.rules.activations import NAMES
 from edgernn.ir.interpret import run
 from tests.importers.keras.architectures import VOCABULARY, draw_inputs
-from tests.importers.keras.comparing import check
+from tests.importers.keras.comparing import assert_same, check, imported_outputs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mask.*:UserWarning")
 
@@ -262,3 +262,22 @@ def test_every_obstacle_is_listed_at_once(keras):
         "strided": "--window",
     }
     assert reasons.keys() == expected.keys() and all(word in reasons[name] for name, word in expected.items())
+
+
+def test_the_other_operations_match_keras(keras):
+    def each(k, ops, x):
+        unary = "relu6 leaky_relu elu selu silu sigmoid hard_sigmoid tanh softplus softsign softmax log_softmax"
+        positive, rows = ops.absolute(x), ops.swapaxes(x, 1, 2)
+        return [
+            *(getattr(ops, name)(x * 3) for name in unary.split()),
+            keras.activations.relu(ops.stop_gradient(x), 0.1, 1.0),
+            ops.log1p(ops.divide(ops.minimum(positive, 1.5), 2)),
+            ops.amax(rows, -1) - ops.amin(rows, -1) + ops.max(rows, -1),
+            ops.cast(ops.all(ops.logical_and(x > -2, ops.logical_or(x < 0, x > 0.1)), axis=-1), "float32"),
+            ops.broadcast_to(ops.expand_dims(x[:, 0], 1), (2, 12, 4)) + ops.ones_like(x),
+            ops.repeat(ops.squeeze(ops.reshape(x, (-1, 1, 48)), 1), 2, axis=1),
+        ]
+
+    model = build(keras, each, batch_size=2)
+    inputs = draw_inputs(model, 2)
+    assert_same(imported_outputs(read_keras(model), inputs), [np.asarray(y) for y in model(inputs[0])])

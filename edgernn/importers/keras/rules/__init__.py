@@ -1,25 +1,14 @@
 """One function for each kind of Keras layer or operation. Importing a module here registers its rules."""
 
-from edgernn.importers.keras.rules import (
+from edgernn.importers.keras.rules import (  # noqa: F401
     activations,
     attention,
     convolution,
     core,
+    graph_nodes,
     merging,
     normalization,
     operations,
     recurrent,
     shapes,
 )
-
-__all__ = [
-    "activations",
-    "attention",
-    "convolution",
-    "core",
-    "merging",
-    "normalization",
-    "operations",
-    "recurrent",
-    "shapes",
-]

@@ -36,9 +36,10 @@ def penalty(call: Call, x: Tensor, l1: float = 0, l2: float = 0) -> Tensor:
     return x
 
 
-@rule("Identity", "Layer", "ops.ConvertToTensor", "ops.StopGradient", "tf.identity", "tf.stop_gradient")
+@rule("Identity", "ops.ConvertToTensor", keeps_mask=True)
+@rule("ops.StopGradient", "tf.identity", "tf.stop_gradient")
 def identity(call: Call, x: Tensor) -> Tensor:
-    return x
+    return x.masked(None)
 
 
 def look_up(call: Call, tokens: Tensor, table: Array) -> Tensor:
