@@ -75,7 +75,8 @@ class Greeting:
 class Link(Protocol):
     """A harness somewhere: in a program on this computer, or on a board."""
 
-    greeting: Greeting
+    @property
+    def greeting(self) -> Greeting: ...
 
     def exchange(self, scripts: Sequence[Sequence[Request]]) -> list[list[Reply]]:
         """One reply for each request. A script depends on none before it, so it can be started again."""

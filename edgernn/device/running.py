@@ -22,7 +22,7 @@ def run_on(
     if plan.max_steps and not port:  # the C is built here, so it can have room for the longest
         lengths = (len(sample[each.name]) for sample in samples for each in model.inputs if each.timeline)
         plan = replace(plan, max_steps=max(plan.max_steps, *lengths))
-    scripts, results = Scripts(plan), []
+    scripts, results = Scripts(plan), list[dict[str, Array]]()
     with open_serial(plan, port) if port else open_local(plan, find_target(target)) as link:
         for start in range(0, len(samples), _SEQUENCES_AT_ONCE):
             batch = [scripts.run(sample) for sample in samples[start : start + _SEQUENCES_AT_ONCE]]

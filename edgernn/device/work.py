@@ -47,7 +47,7 @@ class Work:
 
 def thinned(weights: Array, sparsity: float) -> Array:
     """With that share of its blocks zeroed, evenly spread, as `train --sparsity` would leave it."""
-    rows, columns = np.indices(weights.shape, sparse=True)
+    rows, columns = np.arange(len(weights))[:, None], np.arange(weights.shape[1])
     block = rows // SPARSE_ROWS * -(-weights.shape[1] // SPARSE_COLUMNS) + columns // SPARSE_COLUMNS
     return weights * (np.floor((block + 1) * sparsity) == np.floor(block * sparsity))
 
