@@ -114,8 +114,8 @@ def read_labelled(path: Path, text: str | None, label: str | None, group: str | 
     ]
     if not recordings:
         raise EdgernnError(f"{path} has no row with both a text and a label.")
-    names = [[layout.names[index]] if layout.has_header else [str(index + 1)] for index in (texts, labels)]
-    return Dataset(str(path), recordings, classes, *names, precut=True)
+    features, targets = [[layout.names[index]] if layout.has_header else [str(index + 1)] for index in (texts, labels)]
+    return Dataset(str(path), recordings, classes, features, targets, precut=True)
 
 
 def read_column(path: Path, name: str) -> list[str]:

@@ -119,6 +119,8 @@ def _time_first(sequence: np.ndarray, port: Port) -> np.ndarray:
 
 
 def _typed(values: np.ndarray, port: Port, source: str) -> np.ndarray:
+    if port.rate and values.dtype.kind in "iu":
+        return values.astype(np.float32) / 32768
     if port.kind != "token":
         return values.astype(np.float32, copy=False)
     wrong = (values != np.round(values)) | (values < 0) | (values >= (port.vocabulary or np.inf))

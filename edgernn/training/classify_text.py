@@ -93,6 +93,10 @@ class ClassifyText(Augmented):
             own = np.log((seen + prior) / (np.maximum(seen - 1, 0) + prior)) * (part == "train")
             yield (tokens, mask, own[..., None] * directions[labels, None]), labels, weights
 
+    def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
+        """With the longest text, since that sets the room in the export of a bidirectional model."""
+        return {"x": [*super().calibration(rng)["x"], max(self.parts["train"].inputs, key=len)]}
+
     def _directions(self, design: Design) -> np.ndarray:
         """One for each class. They add up to zero, so a token that all classes use alike starts at zero."""
         classes = len(self.card.labels)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,8 @@ def _start() -> None:
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
+    # Recurrent layers do obey a mask, and `recurrent_stack` hands it to each of them itself.
+    warnings.filterwarnings("ignore", r"Layer .* \(of type (GRU|LSTM|SimpleRNN|Bidirectional)\) was passed .* a mask")
     tensorflow.get_logger().setLevel("ERROR")
     if (backend := import_module("keras").backend.backend()) != "tensorflow":
         raise EdgernnError(f"Keras is already running on {backend}. Set KERAS_BACKEND=tensorflow to train.")
