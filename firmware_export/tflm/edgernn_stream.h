@@ -9,6 +9,8 @@ namespace edgernn {
 // What Stream and Windows share. Samples and results are the tensors' counts, or floats in the source model's units.
 template <class Network>
 class Stepper {
+    using Input = typename Network::Input;
+
 public:
     // False if TensorFlow Lite Micro refuses the model or the arena: its log says why.
     bool Begin() { return ok_ = interpreter_.Load(Network::kStages[0]); }
@@ -65,9 +67,9 @@ protected:
 
 private:
     static int16_t Count(const Port &port, size_t channel, float real) { return port.ToCount(real, channel); }
-    static int16_t Count(const Port &, size_t, int32_t count) { return (int16_t)ernn_saturate(count, 16); }
+    static int16_t Count(const Port &, size_t, Input count) { return (int16_t)ernn_saturate(count, 16); }
     static int32_t Token(float real) { return real > 0 ? (int32_t)(real < 16777216.0f ? real : 16777216.0f) : 0; }
-    static int32_t Token(int32_t token) { return token; }
+    static int32_t Token(Input token) { return token; }
 
     template <class Sample>
     void Feed(State &state, const Sample *x)

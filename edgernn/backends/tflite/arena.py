@@ -19,28 +19,28 @@ class _Sizes(NamedTuple):
     planned_tensor: int  # while the plan is made
 
 
-_SIZES = {32: _Sizes(256, 12, 32, 64, 28), 64: _Sizes(512, 24, 64, 112, 32)}
+_SIZES = {32: _Sizes(160, 12, 32, 56, 24), 64: _Sizes(288, 24, 64, 104, 32)}
 _PLANNED_BUFFER = 40
 # What an operator keeps: its parsed options and its kernel's own data.
 _KEPT = {
-    "ADD": 80,
-    "BATCH_MATMUL": 256,
+    "ADD": 64,
+    "BATCH_MATMUL": 176,
     "CAST": 0,
-    "CONCATENATION": 96,
-    "DIV": 48,
-    "FULLY_CONNECTED": 112,
-    "GATHER": 48,
-    "LOGISTIC": 16,
+    "CONCATENATION": 48,
+    "DIV": 80,
+    "FULLY_CONNECTED": 96,
+    "GATHER": 32,
+    "LOGISTIC": 32,
     "MAXIMUM": 0,
     "MAX_POOL_2D": 96,
     "MINIMUM": 0,
-    "MUL": 64,
-    "QUANTIZE": 32,
+    "MUL": 56,
+    "QUANTIZE": 40,
     "RESHAPE": 48,
     "SLICE": 0,
-    "SOFTMAX": 2 * 1040 + 112,
+    "SOFTMAX": 2176,
     "SPLIT_V": 16,
-    "SUB": 80,
+    "SUB": 72,
     "TANH": 16,
 }
 
@@ -90,8 +90,8 @@ def arena_bytes(subgraph: Subgraph) -> dict[int, int]:
     needs = {}
     for bits, sizes in _SIZES.items():
         kept = sizes.allocator + len(tensors) * sizes.tensor + sum(sizes.operator + _kept(each) for each in operators)
-        preparing = 16 * sizes.port + 8 * max(map(_scaled_rows, operators))
-        planning = 2 * sizes.port + len(tensors) * sizes.planned_tensor + buffers * _PLANNED_BUFFER
+        preparing = 8 * sizes.port + 8 * max(map(_scaled_rows, operators))
+        planning = 3 * sizes.port + len(tensors) * sizes.planned_tensor + buffers * _PLANNED_BUFFER
         need = kept + max(preparing, planning, planned + ports * sizes.port)
         needs[bits] = _aligned(need + need // 16)
     return needs

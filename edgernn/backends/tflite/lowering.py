@@ -6,7 +6,7 @@ import numpy as np
 
 from edgernn.backends.tflite import wide
 from edgernn.backends.tflite.arithmetic import FULL_SCALE, UNIT, Arithmetic
-from edgernn.backends.tflite.products import Operand, Product, lower_products
+from edgernn.backends.tflite.products import Operand, Product, alike, lower_products
 from edgernn.backends.tflite.subgraph import Tensor
 from edgernn.ir.graph import Array, Graph, Node
 
@@ -36,6 +36,9 @@ class Lowering:
                 continue
             if node.op == "linear":
                 self._lower_siblings(index)
+            elif node.op == "add" and self._gate_after(index):
+                a, b = (self.tensors[source] for source in node.inputs)
+                self.tensors[index] = g.add(a, b, _GATE_SCALE if scale_of(node) < 1 / 16 else scale_of(node))
             else:
                 self.tensors[index] = RULES[node.op](self, node, *(self.tensors[source] for source in node.inputs))
 
@@ -64,6 +67,7 @@ class Lowering:
         nodes, scale = self.graph.nodes, self._result_scale(index)
         parts = nodes[index].inputs
         siblings = [user for user in self.users[parts[0]] if nodes[user].inputs == parts]
+        siblings = [user for user in siblings if user not in self.tensors and alike(nodes[user], nodes[index])]
         siblings = [user for user in siblings if self._result_scale(user) == scale]
         operands = [self._operand(part) for part in parts]
         bits = nodes[parts[0]]["bits"]

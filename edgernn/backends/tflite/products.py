@@ -13,17 +13,16 @@ import numpy as np
 from edgernn.backends.tflite.arithmetic import FULL_SCALE, Arithmetic
 from edgernn.backends.tflite.subgraph import Tensor
 from edgernn.ir.graph import Array, Node
-from edgernn.ir.verify import largest_sums
 
-# Rows share the 16 bits of a product's result. One that needs more room than this many times what the row with the
-# largest weights needs has weights of little account, and gives up some of their bits.
-_WIDEST_SPREAD = 16
 _LEAST_OPERAND_GAIN = 1 / 4
 
 
 class Operand(NamedTuple):
     tensor: Tensor
     step: float  # what a count of the graph's `narrow` node is worth
+
+    def most_counts(self, bits: int) -> float:
+        return min(FULL_SCALE * self.tensor.scale / self.step, 2 ** (bits - 1))
 
 
 class Product(NamedTuple):
@@ -36,8 +35,7 @@ def _join(g: Arithmetic, operands: Sequence[Operand], bits: int) -> tuple[Tensor
 
     Only their ratios are fixed, so the widest operand that can stays as it is.
     """
-    fullest = max(min(FULL_SCALE * x.tensor.scale / x.step, 2 ** (bits - 1)) for x in operands)
-    most = FULL_SCALE / fullest
+    most = FULL_SCALE / max(x.most_counts(bits) for x in operands)
     suitable = [x for x in operands if _LEAST_OPERAND_GAIN <= x.step / x.tensor.scale <= 1.01 * most]
     kept = max(suitable, key=lambda x: x.tensor.size, default=None)
     gain, scale = (kept.step / kept.tensor.scale, kept.tensor.scale) if kept else (most, operands[0].step / most)
@@ -51,6 +49,11 @@ def _units(node: Node) -> Array:
     return node["multiplier"] * 2.0 ** (-16 - node["shift"] - node.format.exponent)
 
 
+def alike(a: Node, b: Node) -> bool:
+    """Whether two products can share a result's 16 bits. A residual matrix is far finer than the one it refines."""
+    return bool(1 / 16 < _units(a).max() / _units(b).max() < 16)
+
+
 def _plain_bias(node: Node) -> Array:
     """Less the half count that makes the C's truncation round: these kernels round by themselves."""
     return node["bias"] - np.rint(2.0 ** (15 + max(node["shift"], 0)) / node["multiplier"])
@@ -59,21 +62,26 @@ def _plain_bias(node: Node) -> Array:
 def lower_products(
     g: Arithmetic, operands: Sequence[Operand], bits: int, products: Sequence[Product], scale: float
 ) -> list[Tensor]:
-    x, gain = _join(g, operands, bits)
+    joined, gain = _join(g, operands, bits)
     nodes = [product.node for product in products]
     weights, bias = np.vstack([node["weights"] for node in nodes]), np.hstack([_plain_bias(node) for node in nodes])
     units, reach = np.hstack([_units(node) for node in nodes]), np.hstack([product.reach for product in products])
-    sums = np.minimum(reach / units, largest_sums(weights, bias, bits))
-    if bits <= 8:
-        sums_per_count = np.maximum(sums / 127, 1)
-    else:
-        room = max(min(sums.max(), _WIDEST_SPREAD * sums[units.argmax()]), FULL_SCALE)
-        shrink = np.minimum(room / np.maximum(sums, 1), 1)
-        weights = weights.copy()
-        weights[shrink < 1] = np.rint(weights[shrink < 1] * shrink[shrink < 1, None])
-        bias, units, sums_per_count = bias * shrink, units / shrink, np.array(room * gain / FULL_SCALE)
-    unit = float(units.max()) / gain
-    result = g.product(x, weights, np.rint(bias * gain), unit, sums_per_count)
-    gains = units / units.max() * sums_per_count / sums_per_count.max()
-    scaled = g.times(g.cast(result, np.int16) if bits <= 8 else result, gains, scale)
-    return g.split(scaled, [node.size for node in nodes])
+    parts = np.split(np.abs(weights), np.cumsum([x.tensor.size for x in operands])[:-1], axis=1)
+    bounds = np.sum([part.sum(axis=1) * x.most_counts(bits) for part, x in zip(parts, operands, strict=True)], axis=0)
+
+    def scaled_rows(bias: Array, sums: Array, scale: float) -> Tensor:
+        """`sums` is how far each row's sum must reach before the product saturates."""
+        per_count = np.maximum(sums / 127, 1) if bits <= 8 else np.array(max(sums.max() * gain / FULL_SCALE, 1))
+        result = g.product(joined, weights, np.rint(bias * gain), units.max() / gain, per_count)
+        gains = units / units.max() * per_count / per_count.max()
+        return g.times(g.cast(result, np.int16) if bits <= 8 else result, gains, scale)
+
+    with_bias = np.minimum(reach / units, bounds + np.abs(bias))
+    without_bias = np.minimum(reach / units + np.abs(bias), bounds)
+    if bits <= 8 or with_bias.max() <= 2 * without_bias.max():
+        result = scaled_rows(bias, with_bias, scale)
+    else:  # a row with tiny weights counts its bias in tiny units, and would take the 16 bits that all rows share
+        roomy = max((without_bias * units).max(), np.abs(bias * units).max(), 16 * scale) / (FULL_SCALE - 1)
+        rows = scaled_rows(np.zeros_like(bias), without_bias, roomy)
+        result = g.add(rows, g.counts(np.rint(bias * units / roomy), rows), scale)
+    return g.split(result, [node.size for node in nodes])
