@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -15,13 +16,15 @@ from edgernn.data.recordings import UNLABELLED, Dataset, listing
 from edgernn.errors import EdgernnError
 from edgernn.training.batching import by_length, epochs_for, pad, pad_with_mask, predict, some
 from edgernn.training.framework import keras
-from edgernn.training.labelling import count_classes, evaluate_labels, jitter, label_weights, smoothed_crossentropy
+from edgernn.training.labelling import count_classes, evaluate_labels, label_weights, smoothed_crossentropy
 from edgernn.training.network import normalized, recurrent_stack, scaling_of
 from edgernn.training.options import Design, Request
 from edgernn.training.parts import divide, read
 from edgernn.training.task import Batch, Evaluation, Part, Task
+from edgernn.training.variation import vary_gain, vary_pace
 
 CALIBRATION_SEQUENCES = 400
+AMPLE_STEPS = 5_000_000  # with more to train on, the validation part is not missed
 LONGEST_CLIP = 512  # stretches of one class up to this length are examples as they stand
 LONGEST_DEFAULT_WINDOW = 128
 OVERLAP = 4  # training windows that share a step
@@ -76,7 +79,7 @@ class Classify(Task):
         self.counts = count_classes(parts["train"].targets, len(card.labels))
         lengths = {len(sequence) for part in parts.values() for sequence in part.inputs}
         self.longest, self.ragged = max(lengths), len(lengths) > 1
-        self.defaults = Design(epochs=epochs_for(3000, len(parts["train"]), Design.batch_size))
+        self.defaults = Design(epochs=epochs_for(1500, len(parts["train"]), Design.batch_size))
 
     @cached_property
     def scaling(self) -> tuple[np.ndarray, np.ndarray]:
@@ -99,8 +102,9 @@ class Classify(Task):
         for members, steps in by_length(examples.inputs, size, rng):
             x, mask = pad_with_mask([examples.inputs[index] for index in members], size, steps)
             x = x.astype(np.float32, copy=False)
-            if part == "train" and design.augment:
-                x = jitter(x, *self.scaling, rng)
+            if part == "train" and design.variation:
+                x = vary_gain(x, mask, design.variation, rng)
+                x = x if self.each_step else vary_pace(x, mask, design.variation, rng)
             shape = (size, steps) if self.each_step else (size,)
             labels = pad([examples.targets[index] for index in members], shape, np.int32, UNLABELLED)
             weights = label_weights(labels, self.counts, design.class_weights)
@@ -109,6 +113,15 @@ class Classify(Task):
     def evaluate(self, model: keras.Model, part: Part) -> Evaluation:
         examples = self.parts[part]
         return evaluate_labels(self.card, predict(model, examples.inputs), examples.targets, self.counts)
+
+    def with_validation(self) -> Task | None:
+        train, validation = self.parts["train"], self.parts["validation"]
+        if sum(map(len, train.inputs)) > AMPLE_STEPS:
+            return None
+        widened = copy.copy(self)
+        both = Examples(train.inputs + validation.inputs, [*train.targets, *validation.targets])
+        widened.parts = {**self.parts, "train": both}
+        return widened
 
     def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
         return {"x": some(self.parts["train"].inputs, CALIBRATION_SEQUENCES, rng)}

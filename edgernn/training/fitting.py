@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from edgernn.training.progress import progress_bar
 from edgernn.training.pruning import Pruner
 from edgernn.training.task import Part, Task
 
+VARIATION_STEP = 0.25
 WARM_UP = 0.05  # of all updates
 AVERAGED = 0.1  # the weights are averaged over about this share of the updates so far
 
@@ -30,6 +31,7 @@ class Epoch:
     number: int
     loss: float
     validation_loss: float
+    variation: float = 0.0
 
 
 @dataclass
@@ -40,7 +42,13 @@ class Fitted:
     interrupted: bool = False
 
 
-def fit(task: Task, design: Design, on_epoch: Callable[[Epoch], None] | None = None, quiet: bool = False) -> Fitted:
+def fit(
+    task: Task,
+    design: Design,
+    on_epoch: Callable[[Epoch], None] | None = None,
+    quiet: bool = False,
+    start: keras.Model | None = None,
+) -> Fitted:
     """Train, and return the weights with the best validation loss. `on_epoch` may raise to abandon the run."""
     if design.bidirectional and task.causal_because:
         raise EdgernnError(f"--bidirectional is refused: {task.causal_because}")
@@ -48,7 +56,7 @@ def fit(task: Task, design: Design, on_epoch: Callable[[Epoch], None] | None = N
         raise EdgernnError("--learned-state is refused: this model learns on an endless stream, which has no start.")
     keras.utils.set_random_seed(design.seed)
     tf.config.experimental.enable_op_determinism()
-    trainer = _Trainer(task, design)
+    trainer = _Trainer(task, design, start)
     fitted = Fitted(task.build(design, training=False))
     if task.starts_useful and not design.sparsity:
         validation_loss, weights = trainer.validate()
@@ -60,7 +68,7 @@ def fit(task: Task, design: Design, on_epoch: Callable[[Epoch], None] | None = N
             if stop.is_set():
                 break
             validation_loss, weights = trainer.validate()
-            epoch = Epoch(number, loss, validation_loss)
+            epoch = Epoch(number, loss, validation_loss, trainer.design.variation)
             if not math.isfinite(epoch.loss + epoch.validation_loss):
                 if fitted.best is None:
                     raise EdgernnError("training diverged: the loss is not finite. Lower --learning-rate.")
@@ -73,6 +81,8 @@ def fit(task: Task, design: Design, on_epoch: Callable[[Epoch], None] | None = N
             if trainer.pruner.finished and (fitted.best is None or epoch.validation_loss < fitted.best.validation_loss):
                 fitted.best = epoch
                 fitted.model.set_weights(weights)
+            if design.augment and start is None:
+                trainer.design = replace(design, variation=_next_variation(epoch))
             if on_epoch:
                 on_epoch(epoch)
             if fitted.best and _overfits(epoch, fitted.best, design.epochs):
@@ -83,6 +93,31 @@ def fit(task: Task, design: Design, on_epoch: Callable[[Epoch], None] | None = N
     return fitted
 
 
+def refit(task: Task, design: Design, fitted: Fitted) -> Fitted:
+    """Go on briefly with the validation part among the training data, now that it has chosen the weights.
+
+    Small data cannot spare a tenth of its subjects or recordings.
+    """
+    widened = task.with_validation()
+    if widened is None or not design.refit or fitted.interrupted or fitted.best is None:
+        return fitted
+    epochs = max(1, min(2 * fitted.best.number, design.epochs // 2))
+    say(f"Keeping epoch {fitted.best.number}, and training {epochs} more with the validation part included.")
+    final = fit(widened, replace(design, epochs=epochs, variation=fitted.history[-1].variation), start=fitted.model)
+    improved = final.best and final.best.validation_loss <= fitted.best.validation_loss
+    return replace(fitted, model=final.model if improved else fitted.model, interrupted=final.interrupted)
+
+
+def _next_variation(epoch: Epoch) -> float:
+    """Augment only as far as training stays easier than validation.
+
+    Where pace or amplitude is what tells the classes apart, varying them raises the training loss, and is undone.
+    """
+    harder = epoch.loss > epoch.validation_loss
+    step = -VARIATION_STEP if harder else VARIATION_STEP * (epoch.loss < 0.9 * epoch.validation_loss)
+    return min(max(epoch.variation + step, 0.0), 1.0)
+
+
 def _overfits(epoch: Epoch, best: Epoch, epochs: int) -> bool:
     """A long wait alone is no reason to stop: a long memory is often found after a plateau in both losses."""
     waited = epoch.number - best.number >= max(8, epochs // 2)
@@ -90,9 +125,11 @@ def _overfits(epoch: Epoch, best: Epoch, epochs: int) -> bool:
 
 
 class _Trainer:
-    def __init__(self, task: Task, design: Design) -> None:
+    def __init__(self, task: Task, design: Design, start: keras.Model | None = None) -> None:
         self.task, self.design = task, design
         self.twin = task.build(design, training=True)
+        if start:
+            self.twin.set_weights(start.get_weights())
         self.loss = keras.losses.get(task.loss)
         weights = []
         for batch in task.batches("train", design, np.random.default_rng(design.seed)):
@@ -102,7 +139,7 @@ class _Trainer:
         self.updates, self.done = len(weights) * design.epochs, 0
         self.optimizer = self._optimizer()
         self.averages = [tf.Variable(variable.value, trainable=False) for variable in self.twin.trainable_variables]
-        self.pruner = Pruner(self.twin, design.sparsity, self.updates)
+        self.pruner = Pruner(self.twin, design.sparsity, 0 if start else self.updates)
         # XLA halves the time of a small recurrent network on a CPU; on a GPU it would shut out cuDNN.
         options = {"jit_compile": not tf.config.list_physical_devices("GPU"), "autograph": False}
         self.update = tf.function(self._update, **options)

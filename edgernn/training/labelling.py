@@ -1,4 +1,4 @@
-"""What `classify` and `tag` share: the loss, class weights, augmentation, and the score with its confusion matrix."""
+"""What `classify` and `tag` share: the loss, class weights, and the score with its confusion matrix."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from edgernn.training.framework import keras
 from edgernn.training.task import Evaluation
 
 SMOOTHING = 0.05
-GAIN_JITTER, OFFSET_JITTER = 0.1, 0.1  # in deviations of the channel
 
 
 def smoothed_crossentropy(labels: Any, probabilities: Any) -> Any:
@@ -34,12 +33,6 @@ def label_weights(labels: np.ndarray, counts: np.ndarray, balanced: bool) -> np.
     """Zero for a missing label. Balanced, every class weighs the same in all."""
     weights = counts.sum() / len(counts) / np.maximum(counts, 1) if balanced else np.ones(len(counts))
     return np.where(labels == UNLABELLED, 0, weights[labels]).astype(np.float32)
-
-
-def jitter(x: np.ndarray, mean: np.ndarray, deviation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each sequence of a batch as another unit of the sensor would have measured it: a little off in gain and zero."""
-    gain, offset = rng.standard_normal((2, len(x), 1, x.shape[2]))
-    return (x + GAIN_JITTER * gain * (x - mean) + OFFSET_JITTER * offset * deviation).astype(np.float32)
 
 
 def evaluate_labels(card: Card, outputs: Sequence[np.ndarray], targets: Values, counts: np.ndarray) -> Evaluation:

@@ -65,6 +65,8 @@ class Design:
     sparsity: float = 0.0
     class_weights: bool = False
     augment: bool = True
+    variation: float = 0.0  # how strongly sensor data is augmented at the start; the loop adapts it
+    refit: bool = True
     epochs: int = 30
     batch_size: int = 32
     learning_rate: float = 5e-3

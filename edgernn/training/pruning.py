@@ -33,7 +33,10 @@ def sparsity_of(model: keras.Model) -> float:
 
 
 class Pruner:
-    """Raises the sparsity on the cubic schedule of Zhu and Gupta, "To prune, or not to prune" (2017)."""
+    """Raises the sparsity on the cubic schedule of Zhu and Gupta, "To prune, or not to prune" (2017).
+
+    With no `updates` to spread over, it prunes in full at once.
+    """
 
     def __init__(self, model: keras.Model, sparsity: float, updates: int) -> None:
         self.sparsity = sparsity

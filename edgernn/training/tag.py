@@ -15,11 +15,12 @@ from edgernn.errors import EdgernnError
 from edgernn.training.batching import epochs_for, lanes, some
 from edgernn.training.classify import LONGEST_CLIP, Classify
 from edgernn.training.framework import keras
-from edgernn.training.labelling import jitter, label_weights
+from edgernn.training.labelling import label_weights
 from edgernn.training.network import normalized, recurrent_stack
 from edgernn.training.options import Design, Request
 from edgernn.training.parts import divide, read
 from edgernn.training.task import Batch, Part, Task
+from edgernn.training.variation import vary_gain
 
 PIECE = 128  # steps that a gradient is followed back, unless --window says otherwise
 LANES = 16
@@ -76,8 +77,8 @@ class TagStream(Classify):
                 rows = positions[owners == owner] - starts[owner]
                 x[owners == owner] = examples.inputs[order[owner]][rows]
                 labels[owners == owner] = examples.targets[order[owner]][rows]
-            if part == "train" and design.augment:
-                x = jitter(x, *self.scaling, rng)
+            if part == "train" and design.variation:
+                x = vary_gain(x, np.ones(labels.shape, bool), design.variation, rng)
             yield x, np.maximum(labels, 0), label_weights(labels, self.counts, design.class_weights)
 
     def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:

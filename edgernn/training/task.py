@@ -59,6 +59,10 @@ class Task(ABC):
         """What the Keras model takes, for a sequence as the exported model takes it."""
         return sequence
 
+    def with_validation(self) -> Task | None:
+        """The same task with its validation part added to its training part, or None if that would not pay."""
+        return None
+
     @abstractmethod
     def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
         """Training sequences for `export`, by the name of the model's input."""

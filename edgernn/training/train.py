@@ -12,7 +12,7 @@ from edgernn.console import say
 from edgernn.data.corpus import holds_texts
 from edgernn.data.sound import holds_sound
 from edgernn.errors import EdgernnError
-from edgernn.training.fitting import Fitted, fit
+from edgernn.training.fitting import Fitted, fit, refit
 from edgernn.training.gradients import gradient_reach
 from edgernn.training.options import TASKS, Design, Request, sort_options
 from edgernn.training.pruning import sparsity_of
@@ -31,7 +31,7 @@ def train(data: Any, task: str = "classify", output: str | Path = "model.keras",
     check_output(Path(output))
     prepared = prepare(Request(data, task, **of_request))
     design = replace(prepared.defaults, **of_design)
-    return finish(prepared, design, fit(prepared, design), Path(output))
+    return finish(prepared, design, refit(prepared, design, fit(prepared, design)), Path(output))
 
 
 def prepare(request: Request) -> Task:

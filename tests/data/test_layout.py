@@ -142,7 +142,7 @@ def test_rows_are_the_models_features(tmp_path, text):
 
 def test_a_model_without_names_gets_the_measurements(tmp_path):
     np.testing.assert_array_equal(list(read_rows(write(tmp_path, CLEAN), Card(), 2)), VALUES)
-    with pytest.raises(EdgernnError, match="2 columns of measurements.*takes 3"):
+    with pytest.raises(EdgernnError, match=r"2 columns of measurements.*takes 3"):
         list(read_rows(write(tmp_path, CLEAN), Card(), 3))
 
 
