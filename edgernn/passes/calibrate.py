@@ -13,11 +13,11 @@ from edgernn.ir.interpret import Sequences, run
 from edgernn.ir.model import Model, Port
 from edgernn.ir.verify import verify
 from edgernn.passes.affine import Affine, Intake, fold_affine
+from edgernn.passes.gains import lift_quiet_bins, lift_small_cells
 from edgernn.passes.padding import bracket_padding, padding_of, without_padding
 from edgernn.passes.ports import even_out_output, port_exponent, scale_input, with_scales
 from edgernn.passes.products import absorb_constants, join_products, separate_operands, split_gates
 from edgernn.passes.rewrite import use_counts
-from edgernn.passes.spectra import lift_quiet_bins
 from edgernn.passes.statistics import Moments, Recorder
 
 LONG_ROLLOUT_STEPS = 1024
@@ -95,7 +95,8 @@ def _condition(
             port, intakes[port.name] = scale_input(
                 port, samples, input_scale=input_scale, one_scale=one_scale, padded=padded
             )
-            model = replace(model, graphs=[bracket_padding(graph, port, samples) for graph in model.graphs])
+            graphs = [bracket_padding(graph, port, intakes[port.name], samples) for graph in model.graphs]
+            model = replace(model, graphs=graphs)
         inputs.append(port)
     graphs, left = [], dict[str, Affine]()
     for stage, graph in zip(model.stages, model.graphs, strict=True):
@@ -141,6 +142,17 @@ def long_rollouts(model: Model, inputs: Sequences) -> Sequences | None:
     }
 
 
+def _with_gains(model: Model, twins: list[list[list[int]]], recorders: list[Recorder]) -> Model | None:
+    """The same function with its quiet elements lifted, if it has any."""
+    graphs = []
+    for graph, groups, recorder in zip(model.graphs, twins, recorders, strict=True):
+        peaks = [np.maximum(-low, high) for low, high in zip(recorder.low, recorder.high, strict=True)]
+        graph = lift_quiet_bins(graph, groups, peaks)
+        graphs.append(lift_small_cells(graph, peaks) if model.streams and not model.window else graph)
+    unchanged = all(new is old for new, old in zip(graphs, model.graphs, strict=True))
+    return None if unchanged else replace(model, graphs=graphs)
+
+
 def _even_out_outputs(model: Model, recorders: list[Recorder], left: dict[str, Affine]) -> None:
     """A product's rows can take any scale and offset at no cost. Scores of classes must keep a common one."""
     if model.card.task not in (None, "forecast"):
@@ -173,7 +185,8 @@ def calibrate(
                 f'layer "{layer}" overflows or yields NaN on the calibration data, in floating point.\n'
                 "Check that the data is in the units, and no longer than the sequences, that the model was trained on."
             )
-    if sum(map(lift_quiet_bins, model.graphs, twins, (recorder.high for recorder in recorders))):
+    if lifted := _with_gains(model, twins, recorders):
+        model, twins = lifted, list(map(_twins, lifted.graphs))
         moments = list(map(_empty_moments, model.graphs, twins))
         recorders = _record(model, inputs, moments)
     _even_out_outputs(model, recorders, left)
