@@ -7,6 +7,7 @@ header ends. So these tables are read here, and not by `open_table`.
 import csv
 import io
 import re
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -171,7 +172,7 @@ class _Table:
         text = read_text(path)
         separator, _ = find_separator(text[: 1 << 20].split("\n")[:_ROWS_TO_INFER_FROM], str(path))
         rows = [(line, row) for line, row in _split(text, separator, path) if "".join(row).strip()]
-        width = Counter(len(row) for _, row in rows).most_common(1)[0][0]
+        width = statistics.mode([len(row) for _, row in rows] or [0])
         if width < 2 or separator == " ":
             raise EdgernnError(f"{path} has one column, where two are needed. Put a tab between them.")
         full = (at for at, (_, row) in enumerate(rows) if len(row) >= width and sum(map(bool, row)) >= 2)

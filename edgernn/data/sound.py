@@ -124,7 +124,14 @@ def _is_sound(name: str) -> bool:
 
 
 def _sounds_in(folder: Path) -> Iterator[str]:
-    for parent, _, files in os.walk(folder, followlinks=True):
+    """Classes are often links to folders elsewhere. A folder that is reached twice is read once."""
+    seen = set()
+    for parent, children, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            children.clear()
+            continue
+        seen.add(real)
+        children.sort()
         yield from filter(_is_sound, (Path(parent, file).relative_to(folder).as_posix() for file in sorted(files)))
 
 

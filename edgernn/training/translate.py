@@ -47,7 +47,7 @@ _HELD_OUT: dict[Part, tuple[float, int]] = {"test": (0.1, 5000), "validation": (
 _FEWEST_SENTENCES = 20
 
 
-def prepare(request: Request) -> Task:
+def prepare(request: Request) -> Translate:
     request.refuse("pairs of sentences", "group", "time")
     if len(request.features or []) > 1:
         raise EdgernnError("--features names the one column of source sentences, and --label their translations.")

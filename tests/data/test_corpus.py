@@ -90,6 +90,7 @@ def test_another_encoding_is_named_as_the_cause(tmp_path, encoding):
     ("text", "cause"),
     [
         ("", "holds no text"),
+        (",,\n", "has one column"),
         ("one column\n" * 9, "has one column"),
         (table(PAIRS) + "Hello, you,Salut\n", "line 34 has 3 cells"),
         (table(PAIRS) + '"Cut off', "quote left open"),

@@ -61,6 +61,13 @@ def test_one_folder_is_a_class_only_if_the_model_knows_it(tmp_path):
     assert read_sounds(tmp_path, MEL, ["no", "yes"])[None].classes == ["yes"]
 
 
+def test_linked_folders_are_read_once(tmp_path):
+    save(tmp_path, "all/no/1.wav", "elsewhere/2.wav")
+    (tmp_path / "all/yes").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "all/no/back").symlink_to(tmp_path / "all")
+    assert [one.y for one in read_sounds(tmp_path / "all", MEL)[None].recordings] == [0, 1]
+
+
 def test_the_rate_is_that_of_most_files_up_to_16_khz(tmp_path):
     assert usual_rate(save(tmp_path, "0.wav", rate=48000)) == 16000
     assert usual_rate(save(tmp_path, "1.wav", "2.wav")) == 8000
