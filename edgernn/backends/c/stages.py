@@ -56,7 +56,7 @@ def decoder_axis(model: Model) -> str | None:
 
 
 class Driver:
-    """The stages' code, and the bodies that call it: `run`, which for an encoder-decoder calls `encode` and `decode`."""
+    """The stages' code, and the body of `run`, which for an encoder-decoder calls `encode` and `decode`."""
 
     def __init__(self, plan: Plan, arrays: list[PortArray], constants: Constants, layers: list[str]) -> None:
         self.model = model = plan.model

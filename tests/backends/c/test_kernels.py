@@ -1,4 +1,4 @@
-"""One tester for every instruction set: equal bits around each tile and at extreme values, and no access past a buffer."""
+"""One tester for every instruction set: equal bits around each tile and at extremes, and no access past a buffer."""
 
 from dataclasses import dataclass
 from itertools import cycle, product
