@@ -164,7 +164,7 @@ def export(
     if "tflite" in formats:
         from edgernn.backends.tflite.building import build
 
-        built = build(plan, calibration, held_out, precision, max_error)
+        built = build(plan, calibration, held_out, precision, max_error, choice if "c" in formats else None)
         precisions["tflite"], errors["tflite"], manifest["tflite"] = built.precision, built.error, built.section
         files |= built.files
     if {"c", "tflite"} & set(formats):

@@ -90,8 +90,12 @@ def cheapest(
     max_error: float,
     measure: Measure = lambda model, sequences: sequences.errors(model),
     what: str = "the C",
+    floor: Choice | None = None,
 ) -> Choice:
-    """A named precision is obeyed. `measure` runs a candidate, by default in the integer interpreter."""
+    """A named precision is obeyed. `measure` runs a candidate, by default in the integer interpreter.
+
+    Nothing cheaper than `floor` is tried.
+    """
     aim, automatic = MARGIN * max_error, precision == "auto"
 
     def attempt(precision: str, refined: tuple[Matrix, ...] = ()) -> Choice:
@@ -103,12 +107,14 @@ def cheapest(
         return Choice(model, precision, refined, errors.plain, risk)
 
     def ladder() -> Iterator[Choice]:
-        yield attempt("int8")
-        yield (plain := attempt("int16"))
+        if not floor or floor.precision == "int8":
+            yield attempt("int8")
+        yield (plain := attempt("int16", floor.refined if floor else ()))
         finest = attempt("int16", tuple(matrices(calibration.model)))
         if finest.error <= max_error:
             for refined in _refinements(calibration, held_out, plain.risk / max(aim, finest.risk)):
-                yield attempt("int16", refined)
+                if len(refined) > len(plain.refined):
+                    yield attempt("int16", refined)
         yield finest
 
     if not automatic:

@@ -9,6 +9,7 @@ from edgernn.backends.tflite.convert import convert
 from edgernn.backends.tflite.ports import tensor_scales
 from edgernn.passes.calibrate import Calibration
 from edgernn.passes.held_out import HeldOut
+from edgernn.passes.search import Choice
 
 
 class Built(NamedTuple):
@@ -18,9 +19,11 @@ class Built(NamedTuple):
     section: dict[str, Any]  # of the manifest
 
 
-def build(plan: Plan, calibration: Calibration, held_out: HeldOut, precision: str, max_error: float) -> Built:
+def build(
+    plan: Plan, calibration: Calibration, held_out: HeldOut, precision: str, max_error: float, for_c: Choice | None
+) -> Built:
     """`<name>.tflite` and `tflm/`. A model that cannot stream has a further flatbuffer for each later stage."""
-    converted = convert(calibration, held_out, precision, max_error)
+    converted = convert(calibration, held_out, precision, max_error, for_c)
     model, stages = converted.model, converted.stages
     names = [f"{plan.name}{f'_stage{stage}' * bool(stage)}.tflite" for stage in range(len(stages))]
     flatbuffers = {name: stage.flatbuffer for name, stage in zip(names, stages, strict=True)}

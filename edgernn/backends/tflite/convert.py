@@ -1,10 +1,9 @@
 """Finding the cheapest flatbuffers that meet the bound, by running each candidate in LiteRT."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-
-import numpy as np
 
 from edgernn.backends.tflite.ports import has_one_scale, ports_to_normalize
 from edgernn.backends.tflite.runner import Invoke, Invoker, open_interpreter, steps_of
@@ -16,11 +15,11 @@ from edgernn.passes.held_out import Errors, HeldOut
 from edgernn.passes.quantize import quantize
 from edgernn.passes.search import BoundNotMet, Choice, cheapest
 
-# The runtime takes one sequence at a time, and its 16-bit products are not vectorized. These bound a measurement.
+# The runtime takes one sequence at a time, and its 16-bit products are not vectorized.
 _MOST_MULTIPLIES = 6e9
-_CALL_COST = 100_000  # of stepping from Python, in multiplies
+_CONFIRMING_STEPS = 12_288
 _GLANCE = 8  # a candidate first runs one sequence in this many
-_HOPELESS = 2.5  # times the bound, at that glance
+_HOPELESS = 2  # times the bound, at that glance
 
 
 @dataclass(frozen=True)
@@ -43,34 +42,37 @@ def run_lowered(
     return {port.name: [port.to_real(each) for each in outputs[port.name]] for port in model.outputs}
 
 
-def _measure(
-    calibration: Calibration, normalized: Collection[str], give_up: float, candidate: Model, held_out: HeldOut
-) -> Errors:
-    model, stages = lower(candidate, calibration.row_peaks, normalized)
-    cost = sum(_CALL_COST + graph.multiplies for graph in model.graphs) * held_out.steps
-    stride = int(np.ceil(cost / _MOST_MULTIPLIES))
+def convert(
+    calibration: Calibration, held_out: HeldOut, precision: str, max_error: float, for_c: Choice | None = None
+) -> Converted:
+    """Ports keep the source model's units wherever the bound allows.
 
-    def errors_on(part: HeldOut) -> Errors:
-        return part.judge(candidate, run_lowered(model, stages, part.inputs))
+    The flatbuffer has the C's matrices and rounds more often, so what was too coarse `for_c` is not tried again.
+    """
 
-    if (
-        len(held_out) >= 4 * _GLANCE * stride
-        and (glance := errors_on(held_out.every(_GLANCE * stride))).plain > give_up
-    ):
-        return glance
-    return errors_on(held_out.every(stride))
+    def measure(normalized: Collection[str], candidate: Model, sequences: HeldOut) -> Errors:
+        model, stages = lower(candidate, calibration.row_peaks, normalized)
+        parts = sequences.steps * sum(graph.multiplies for graph in model.graphs) / _MOST_MULTIPLIES
+        # At 16 bits it is close to the C, which has passed on every sequence. At 8 bits it is not.
+        if for_c and not any(stage.has_8_bit_products for stage in stages):
+            parts = max(parts, sequences.steps / _CONFIRMING_STEPS)
+        stride = max(math.ceil(parts), 1)
 
+        def errors_on(part: HeldOut) -> Errors:
+            return part.judge(candidate, run_lowered(model, stages, part.inputs))
 
-def convert(calibration: Calibration, held_out: HeldOut, precision: str, max_error: float) -> Converted:
-    """Ports keep the source model's units wherever the bound allows."""
+        if precision == "auto" and len(sequences) >= 2 * _GLANCE * stride:
+            glance = errors_on(sequences.every(_GLANCE * stride))
+            if glance.plain > _HOPELESS * max_error:
+                return glance
+        return errors_on(sequences.every(stride))
 
     def search(normalized: Collection[str]) -> Converted:
-        give_up = _HOPELESS * max_error if precision == "auto" else np.inf
-        measure = partial(_measure, calibration, normalized, give_up)
-        choice = cheapest(calibration, held_out, precision, max_error, measure, what="the .tflite")
+        measured = partial(measure, normalized)
+        choice = cheapest(calibration, held_out, precision, max_error, measured, "the .tflite", floor=for_c)
         return Converted(choice, *lower(choice.model, calibration.row_peaks, normalized))
 
-    model = quantize(calibration, "int16" if precision == "auto" else precision)
+    model = for_c.model if for_c else quantize(calibration, "int16" if precision == "auto" else precision)
     uneven = {port.name for port in (*model.inputs, *model.outputs) if not has_one_scale(port)}
     normalized = ports_to_normalize(model, held_out, max_error)
     try:

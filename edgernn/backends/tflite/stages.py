@@ -30,6 +30,10 @@ class Lowered:
     def flatbuffer(self) -> bytes:
         return serialize(self.subgraph)
 
+    @property
+    def has_8_bit_products(self) -> bool:
+        return any(x.code == "FULLY_CONNECTED" and x.inputs[0].dtype == np.int8 for x in self.subgraph.operators)
+
 
 def _after_front_end(graph: Graph) -> tuple[Graph, dict[str, Any] | None]:
     """TFLite has no integer FFT, so the log mel energies become the input, and the wrappers compute them."""

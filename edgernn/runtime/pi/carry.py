@@ -48,7 +48,7 @@ def _read(name: str) -> _Module:
         if isinstance(statement, ast.Import | ast.ImportFrom) and not _is_internal(statement):
             origin = getattr(statement, "module", "")
             module.external |= {x.asname or x.name.split(".")[0]: (origin, ast.unparse(x)) for x in statement.names}
-    for node in ast.walk(tree):
+    for node in ast.walk(tree) if f"    from {_PACKAGE}".encode() in source else tree.body:
         if isinstance(node, ast.ImportFrom) and _is_internal(node):
             module.internal |= {each.asname or each.name: (str(node.module), each.name) for each in node.names}
     return module
