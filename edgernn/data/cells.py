@@ -25,6 +25,11 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in _MISSING
 
 
+def is_missing_label(cell: str) -> bool:
+    """`none` is an ordinary name for a class, though not for a measurement."""
+    return is_missing(cell) and cell.strip().lower() != "none"
+
+
 def is_date(cell: str) -> bool:
     return bool(_DATE.match(cell.strip())) and not _WITH_DECIMAL[","].fullmatch(cell.strip())
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from edgernn.data.cells import is_date, is_missing, is_quantity
+from edgernn.data.cells import is_date, is_missing, is_missing_label, is_quantity
 from edgernn.data.layout import SUFFIXES, Layout, find_separator
 from edgernn.data.recordings import MAX_CLASSES, Dataset, Recording, class_key, listing, name_classes
 from edgernn.data.roles import LABEL_WORDS
@@ -102,7 +102,7 @@ def read_labelled(path: Path, text: str | None, label: str | None, group: str | 
     if labels == texts:
         raise EdgernnError(f"{path}: {layout.names[labels]!r} cannot be both the text and the label. Use --features.")
 
-    rows = [row for row in rows if row[texts].strip() and row[labels].strip()]
+    rows = [row for row in rows if row[texts].strip() and not is_missing_label(row[labels])]
     classes = name_classes(dict.fromkeys(row[labels] for row in rows), str(path))
     numbers = {class_key(name): np.asarray(number, np.int32) for number, name in enumerate(classes)}
     recordings = [

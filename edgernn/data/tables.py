@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from edgernn.data import arrays
-from edgernn.data.cells import is_missing
+from edgernn.data.cells import is_missing_label
 from edgernn.data.layout import Layout, Row, open_table
 from edgernn.data.recordings import (
     MAX_CLASSES,
@@ -132,10 +132,7 @@ class _Reader:
 
     def _labels(self, cells: list[str], layout: Layout) -> np.ndarray:
         numbers = {
-            # `none` is an ordinary name for a class, though not for a measurement.
-            cell: UNLABELLED
-            if is_missing(cell) and cell.strip().lower() != "none"
-            else self.spellings.setdefault(cell, len(self.spellings))
+            cell: UNLABELLED if is_missing_label(cell) else self.spellings.setdefault(cell, len(self.spellings))
             for cell in dict.fromkeys(cells)
         }
         if len(self.spellings) > MAX_CLASSES:

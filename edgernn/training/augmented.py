@@ -40,8 +40,11 @@ class Augmented(Classify):
         """The model's inputs, and one vector for the whole sequence. Only the twin has a mask."""
 
     @abstractmethod
-    def varied(self, sequence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Another example of the same class, with no more steps than `room_for` allows."""
+    def varied(self, sequence: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+        """Another example of the same class, with no more steps than `room_for` allows.
+
+        `strength`, from 0 to 1, scales the changes that might turn one class into another.
+        """
 
     def room_for(self, steps: int) -> int:
         return steps
@@ -49,15 +52,14 @@ class Augmented(Classify):
     def build(self, design: Design, training: bool) -> keras.Model:
         mask = keras.Input((None,), dtype="bool", name="mask") if training else None
         (x, *others), hidden = self.summary(design, mask)
-        y = keras.layers.Dense(len(self.card.labels), activation="softmax", name="y")(hidden)
-        return keras.Model((x, mask, *others) if training else x, y, name=self.card.task)
+        return keras.Model((x, mask, *others) if training else x, self.head(hidden), name=self.card.task)
 
     def batches(self, part: Part, design: Design, rng: np.random.Generator) -> Iterator[Batch]:
         examples, size = self.parts[part], design.batch_size
         for members, steps in by_length(examples.inputs, size, rng):
             sequences = [examples.inputs[index] for index in members]
             if part == "train" and design.augment:
-                sequences, steps = [self.varied(one, rng) for one in sequences], self.room_for(steps)
+                sequences, steps = [self.varied(one, design.variation, rng) for one in sequences], self.room_for(steps)
             labels = pad([examples.targets[index] for index in members], (size,), np.int32, UNLABELLED)
             weights = label_weights(labels, self.counts, design.class_weights)
             yield pad_with_mask([self.features(one) for one in sequences], size, steps), np.maximum(labels, 0), weights

@@ -23,7 +23,8 @@ from edgernn.training.network import normalized, recurrent_stack
 from edgernn.training.options import Design, Request
 from edgernn.training.task import Part, Task
 
-_SPEED = 0.12  # the most that a clip is sped up or slowed down, as a logarithm
+_SPEED, _GAIN = 0.12, 1.15  # the most that these are varied, as natural logarithms
+_TILT = 0.4  # the most of each sample that is added to the next, which makes a clip duller or brighter
 _QUIET_STEPS = 8  # the most that is put before a clip, and after it
 _SCALING_CLIPS = 2000
 _LONGEST_CLIP_SECONDS = 10  # longer recordings are cut into windows of a second
@@ -59,7 +60,7 @@ class ClassifySound(Augmented):
     def __init__(self, card: Card, parts: dict[Part, Examples]) -> None:
         super().__init__(card, parts)
         self.mel = LogMel.from_json(card.audio)
-        epochs = epochs_for(2500, len(parts["train"]), Design.batch_size, most=100)
+        epochs = epochs_for(2000, len(parts["train"]), Design.batch_size, most=100)
         self.defaults = Design(epochs=epochs, learning_rate=8e-3)
 
     @cached_property
@@ -84,14 +85,14 @@ class ClassifySound(Augmented):
     def room_for(self, steps: int) -> int:
         return int(steps * np.exp(_SPEED)) + 2 * _QUIET_STEPS + 2
 
-    def varied(self, sequence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def varied(self, sequence: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
         """At another speed and loudness, through another microphone, and half of the time within noise."""
-        samples = sequence.ravel()
-        times = np.arange(0, len(samples), np.exp(rng.uniform(-_SPEED, _SPEED)))
-        samples = np.interp(times, np.arange(len(samples)), samples)
-        samples[1:] += rng.uniform(-0.4, 0.4) * samples[:-1]
+        # Validation clips share the training clips' microphone, so they cannot show that tone and gain must vary.
+        speed, tilt, gain = rng.uniform(-1, 1, 3) * (_SPEED * strength, _TILT, _GAIN * (1 + strength) / 2)
+        samples = np.interp(np.arange(0, sequence.size, np.exp(speed)), np.arange(sequence.size), sequence.ravel())
+        samples[1:] += tilt * samples[:-1]
         if rng.random() < 0.5:
             loudness = samples.std()
             samples = np.pad(samples, rng.integers(_QUIET_STEPS * self.mel.hop, size=2))
             samples += loudness * 10 ** rng.uniform(-3.5, -1) * rng.standard_normal(len(samples), np.float32)
-        return self.mel.blocks(np.clip(samples * 10 ** rng.uniform(-0.5, 0.5), -1, 1))
+        return self.mel.blocks(np.clip(samples * np.exp(gain), -1, 1))

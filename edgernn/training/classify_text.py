@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from edgernn.data import vocabulary
 from edgernn.data.corpus import read_labelled, words_each
 from edgernn.data.examples import Examples, whole
 from edgernn.data.tokens import FIRST_TOKEN, UNKNOWN, tokenizers
+from edgernn.errors import EdgernnError
 from edgernn.training.augmented import Augmented, shuffled_parts
 from edgernn.training.batching import epochs_for
 from edgernn.training.framework import keras
@@ -32,6 +34,8 @@ def prepare(request: Request) -> Task:
     request.refuse("a table of texts", "window", "time")
     dataset = read_labelled(Path(request.data), next(iter(request.features or []), None), request.label, request.group)
     say(f"Read {len(dataset.recordings):,} texts. Columns: text: {dataset.features[0]}; target: {dataset.targets[0]}.")
+    if all(re.fullmatch(r"\S+\.(wav|flac|mp3|ogg|csv|txt|npy)", one.x[0].lower()) for one in dataset.recordings):
+        raise EdgernnError(f"{request.data} lists files. Put those in a folder for each class, and give that folder.")
     # A text that occurs twice would be tested on after it was trained on.
     once = {(" ".join(one.x[0].casefold().split()), str(one.y)): one for one in dataset.recordings}
     if repeats := len(dataset.recordings) - len(once):
@@ -83,7 +87,7 @@ class ClassifyText(Augmented):
         hidden = keras.layers.Dropout(design.dropout, name="embedding_dropout")(hidden)
         return inputs, recurrent_stack(hidden, design, sequences=False, memory=self.longest, mask=mask)
 
-    def varied(self, sequence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def varied(self, sequence: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
         return np.where(rng.random(len(sequence)) < _TOKEN_DROPOUT, UNKNOWN, sequence)
 
     def batches(self, part: Part, design: Design, rng: np.random.Generator) -> Iterator[Batch]:
@@ -92,6 +96,9 @@ class ClassifyText(Augmented):
             seen, prior = self.occurrences[tokens, labels[:, None]], self.prior[labels, None]
             own = np.log((seen + prior) / (np.maximum(seen - 1, 0) + prior)) * (part == "train")
             yield (tokens, mask, own[..., None] * directions[labels, None]), labels, weights
+
+    def with_validation(self) -> None:
+        """The vocabulary and the counts are those of the training part, so more texts would add little."""
 
     def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
         """With the longest text, since that sets the room in the export of a bidirectional model."""

@@ -2,20 +2,21 @@
 
 import json
 import runpy
+import subprocess
 from contextlib import chdir
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import soundfile
-from click.testing import CliRunner
 
 import edgernn
-from edgernn.cli import main
 from edgernn.errors import EdgernnError
 from edgernn.training.options import Request
 from edgernn.training.train import prepare
-from tests.support import ROOT
+from tests import exports
+from tests.support import ROOT, need_tools
+from tests.test_manual import blocks
 
 
 def example(name, folder):
@@ -24,9 +25,21 @@ def example(name, folder):
 
 
 def command(*arguments, given=None):
-    result = CliRunner().invoke(main, list(map(str, arguments)), given, catch_exceptions=False)
+    result = exports.command(*arguments, stdin=given)
     assert result.exit_code == 0, result.stderr
     return result.stdout
+
+
+def printed_by_the_manuals_c(page, export, body):
+    """Build the page's listing for this export with a `main`, as a user would."""
+    need_tools("cc")
+    listings = [code for language, code in blocks(ROOT / "docs" / page) if language == "c"]
+    (listing,) = (code for code in listings if f'"{export.name}.h"' in code)
+    source, program = export.parent / "main.c", export.parent / "main"
+    source.write_text(f"{listing}#include <stdio.h>\nint main(void) {{ {body} return 0; }}", encoding="utf-8")
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{export}/src"]
+    subprocess.run(["cc", *flags, source, *export.glob("src/*.c"), "-o", program], check=True)
+    return subprocess.run([program], capture_output=True, encoding="utf-8", check=True).stdout
 
 
 def verified(export, data):
@@ -50,6 +63,13 @@ def test_sound_is_classified_from_pcm(tmp_path):
     assert command("run", export, path, "--labels").startswith("rising,")
     heard = command("run", export, "-", "--pcm", "--ends", "--labels", given=counts.tobytes() * 2)
     assert [line.split(",")[0] for line in heard.split()] == ["rising"] * 2
+    body = f"""
+        static const int16_t pcm[] = {{{", ".join(map(str, counts))}}};
+        const char *name;
+        hear_begin();
+        for (const int16_t *block = pcm; !(name = hear(block)); block += WHISTLE_INPUT_SIZE) {{}}
+        puts(name);"""
+    assert printed_by_the_manuals_c("audio.md", export, body) == "rising\n"
 
 
 def test_text_is_classified(tmp_path):
@@ -58,6 +78,7 @@ def test_text_is_classified(tmp_path):
     assert verified(export, tmp_path / "commands.csv")["metrics"]["accuracy"] > 0.9
     lines = command("run", export, "-", "--labels", given="Stop the oven\nCHECK it\n").split()
     assert [line.split(",")[0] for line in lines] == ["off", "status"]
+    assert printed_by_the_manuals_c("text.md", export, 'puts(intent_of("Power up the oven"));') == "on\n"
 
 
 def test_text_is_generated(tmp_path):
@@ -67,6 +88,9 @@ def test_text_is_generated(tmp_path):
     written = command("run", export, "--prompt", "Monday", "--length", 3000, "--temperature", 0.3, "--seed", 5)
     assert written == f"Monday{made['stream'].generate('Monday', 3000, 0.3, 5)}\n"
     assert set(written.split("\n")[-5:-2]) <= set(made["lines"]), "the state is still valid long after its start"
+    assert printed_by_the_manuals_c("text.md", export, "print_report(7);") == made["stream"].generate(
+        "Friday", 200, 0.5, 7
+    )
 
 
 def test_sentences_are_translated(tmp_path):
@@ -77,6 +101,7 @@ def test_sentences_are_translated(tmp_path):
     result = verified(export, tmp_path / "few.tsv")
     assert result["metrics"]["bleu"] == pytest.approx(result["source_metrics"]["bleu"], abs=1)
     assert command("run", export, "-", given="Four zero  nine\n\n") == "quatre zéro neuf\n\n"
+    assert printed_by_the_manuals_c("text.md", export, 'puts(in_french("one zero two"));') == "un zéro deux\n"
 
 
 def pairs(folder):
@@ -148,6 +173,12 @@ def test_the_saved_model_computes_without_padding_what_its_twin_does_with_it(tmp
 def test_a_request_that_does_not_fit_the_data_is_refused(tmp_path, data, options, cause):
     with pytest.raises(EdgernnError, match=cause):
         prepare(replace(data(tmp_path), **options))
+
+
+def test_a_list_of_files_is_not_learned_as_text(tmp_path):
+    (tmp_path / "list.csv").write_text("\n".join(f"clips/take_{n}.wav,{n % 2}" for n in range(40)))
+    with pytest.raises(EdgernnError, match="lists files"):
+        prepare(Request(tmp_path / "list.csv", "classify"))
 
 
 def test_a_bidirectional_model_may_not_see_the_next_token(tmp_path):
