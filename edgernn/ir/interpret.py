@@ -30,7 +30,8 @@ class Interpreter:
     def __init__(self, graph: Graph, observer: Observer | None = None) -> None:
         self.graph, self.observer = graph, observer
         integer = is_integer(graph)
-        self.meanings, self.dtype = (INTEGER, np.int64) if integer else (REAL, np.float32)
+        self.meanings = INTEGER if integer else REAL
+        self.dtype: type = np.int64 if integer else np.float32
         self.nodes = [
             replace(node, attrs={**node.attrs, "weights": node["weights"].astype(np.float64)})
             if integer and node.op == "linear"
@@ -118,7 +119,7 @@ def run_raw(
 
 def run(model: Model, inputs: Sequences, observers: Sequence[Observer] | None = None) -> dict[str, list[Array]]:
     """Run each sequence from a fresh state, in the source model's units. There is one observer for each graph."""
-    watching = observers or [None] * len(model.graphs)
+    watching: Sequence[Observer | None] = observers or [None] * len(model.graphs)
 
     def fresh_steps() -> list[Step]:
         return [Interpreter(graph, observer) for graph, observer in zip(model.graphs, watching, strict=True)]

@@ -12,7 +12,7 @@ import numpy as np
 from edgernn.ir.graph import Array, Node
 from edgernn.ir.log_mel import log_mel_of
 
-Meaning = Callable[..., Array]
+Meaning = Callable[..., Any]  # yields an array
 
 SOURCES = frozenset({"input", "const", "state"})
 # These only move elements, so they mean the same on integers.

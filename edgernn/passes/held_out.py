@@ -79,15 +79,12 @@ class HeldOut:
         rng, multiplies = np.random.default_rng(0), sum(graph.multiplies for graph in self.source.graphs)
         steps = min(_DOUBTFUL_STEPS, _DOUBTFUL_MULTIPLIES / (multiplies + 1))
         count = int(np.clip(steps * len(self) / self.steps, 2, _DOUBTFUL_SEQUENCES))
-        pairs = [
-            (*rng.choice(len(self), 2, replace=False), rng.uniform(0, 0.6), rng.random() < 0.5) for _ in range(count)
-        ]
-        mixed = {
-            port.name: [
-                _between(port, self.inputs[port.name][a], self.inputs[port.name][b], *how) for a, b, *how in pairs
-            ]
-            for port in self.source.inputs
-        }
+        mixed: dict[str, list[Array]] = {name: [] for name in self.inputs}
+        for _ in range(count):
+            (a, b), share, blend = rng.choice(len(self), 2, replace=False), rng.uniform(0, 0.6), rng.random() < 0.5
+            for port in self.source.inputs:
+                sequences = self.inputs[port.name]
+                mixed[port.name].append(_between(port, sequences[a], sequences[b], share, blend))
         return HeldOut(self.source, mixed)
 
     def judge(self, model: Model, outputs: Sequences) -> Errors:

@@ -80,9 +80,8 @@ def _constant_bytes(plan: Plan) -> int:
 
 def render(plan: Plan, manifest: dict[str, Any], held_out: Sequences) -> Files:
     has_c = "c" in manifest["formats"]
-    shape = {"window": plan.window, "hop": plan.hop, "max_steps": plan.max_steps}
     costs = {
-        name: estimate(plan.model, name, manifest["precision"]["c"], **shape)
+        name: estimate(plan.model, name, window=plan.window, hop=plan.hop, max_steps=plan.max_steps)
         for name, target in TARGETS.items()
         if has_c and not target.is_host
     }

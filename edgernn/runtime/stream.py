@@ -41,7 +41,7 @@ class Signature:
 
 def _numbers(port: Port, values: Any) -> Array:
     try:
-        array = np.asarray(values, np.float64 if port.kind == "token" else np.float32)
+        array: Array = np.asarray(values, np.float64 if port.kind == "token" else np.float32)
     except (TypeError, ValueError) as error:
         raise EdgernnError(f'input "{port.name}" must be numbers: {error}') from None
     if port.rate and np.asarray(values).dtype.kind in "iu":

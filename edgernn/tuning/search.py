@@ -16,7 +16,10 @@ from edgernn.api.benching import OverBudget, bench
 from edgernn.console import say
 from edgernn.device.budget import Amount, parse_budget
 from edgernn.errors import EdgernnError
+from edgernn.passes.search import BoundNotMet
+from edgernn.runtime.folder import read_manifest
 from edgernn.targets import find_target
+from edgernn.training.fitting import Fitted, refit
 from edgernn.training.options import CELLS, Design, Request, sort_options
 from edgernn.training.saving import check_output
 from edgernn.training.train import finish, prepare
@@ -77,16 +80,22 @@ def _search(study: optuna.Study, objective: Objective, trials: float) -> None:
             study.optimize(objective, n_trials=1, callbacks=[_announce], gc_after_trial=True)
 
 
-def _confirmed(study: optuna.Study, sizer: Sizer) -> tuple[FrozenTrial, dict[str, Any]]:
+def _confirmed(study: optuna.Study, sizer: Sizer) -> tuple[FrozenTrial, Fitted, dict[str, Any]]:
     """The best trial that keeps the budget when it is really built."""
+    limits = {key: sizer.budget.get(key) for key in ("flash", "ram", "cycles")}
     for trial in within_budget(study):
-        packed = trial.user_attrs["model"]
-        with exported(sizer.task, store.design_of(packed), store.unpack(sizer.task, packed)) as folder:
+        design, as_tried = (
+            store.design_of(trial.user_attrs["model"]),
+            store.unpack(sizer.task, trial.user_attrs["model"]),
+        )
+        # Its last training, with the validation part, may change the precision that it needs.
+        for fitted in (refit(sizer.task, design, as_tried), as_tried):
             try:
-                limits = {key: sizer.budget.get(key) for key in ("flash", "ram", "cycles")}
-                return trial, bench(folder, sizer.target, None, **limits)
-            except OverBudget as refusal:
-                say(f"trial {trial.number}, once built, needs {refusal.result['over_budget'][0]}")
+                with exported(sizer.task, design, fitted) as folder:
+                    precision = read_manifest(folder)["precision"]["c"]
+                    return trial, fitted, {**bench(folder, sizer.target, None, **limits), "precision": precision}
+            except (OverBudget, BoundNotMet) as refusal:
+                say(f"trial {trial.number}, once built: {str(refusal).splitlines()[0]}")
     raise EdgernnError(
         "no finished trial fits the budget.\n"
         "Run the same command with more --trials or --timeout, which resumes the search, or raise the budget."
@@ -130,20 +139,18 @@ def tune(
         trials, timeout = DEFAULT_TRIALS, DEFAULT_SECONDS
     try:
         _search(study, Objective(sizer, started + (timeout or float("inf"))), trials or float("inf"))
-        winner, cost = _confirmed(study, sizer)
+        winner, fitted, cost = _confirmed(study, sizer)
         rows = [_summary(trial) for trial in study.get_trials(deepcopy=False) if was_trained(trial)]
     except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
         cause = str(error).splitlines()[0]
         raise EdgernnError(f"the search's storage failed: {cause}\nRun the same command again to resume.") from None
-    packed = winner.user_attrs["model"]
     plot = {"The search: score against cost": partial(_draw, trials=rows, winner=winner.number, budget=budget)}
-    result = finish(prepared, store.design_of(packed), store.unpack(prepared, packed), output, plot)
+    result = finish(prepared, store.design_of(winner.user_attrs["model"]), fitted, output, plot)
     figures = {key: cost[key] for key in ("source", "instructions", "cycles", "flash", "ram")}
-    precision = winner.user_attrs["cost"]["precision"]
     return {
         **result,
         "target": target,
-        "precision": precision,
+        "precision": cost["precision"],
         "cost": figures,
         "winner": winner.number,
         "trials": rows,
