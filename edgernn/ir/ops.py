@@ -6,6 +6,7 @@ Three more have no inputs: `input` (name), `const` (value) and `state` (name, in
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
