@@ -32,12 +32,17 @@ ERNN_INLINE ernn_lanes_t ernn_load(const int16_t *from, size_t n)
     return n == ERNN_LANES ? vldrhq_s16(from) : vldrhq_z_s16(from, vctp16q(n));
 }
 
+/* gcc 12 takes a predicated store for a whole one, and drops earlier stores to the bytes that it leaves alone. */
+#define ERNN_STORE_PART(instruction, to, x, n)                                                        \
+    __asm__ volatile("vmrs ip, p0\n vctp.16 %2\n vpst\n " instruction " %q1, [%0]\n vmsr p0, ip"      \
+                     : : "l"(to), "w"(x), "r"(n) : "r12", "memory")
+
 ERNN_INLINE void ernn_store(int16_t *to, ernn_lanes_t x, size_t n)
 {
     if (n == ERNN_LANES) {
         vstrhq_s16(to, x);
     } else {
-        vstrhq_p_s16(to, x, vctp16q(n));
+        ERNN_STORE_PART("vstrht.16", to, x, n);
     }
 }
 
@@ -114,9 +119,9 @@ ERNN_INLINE void ernn_store_operands(int8_t *to, ernn_lanes_t x, size_t n, int b
         __asm__("vqmovnb.s16 %q0, %q1" : "=w"(high) : "w"(x));
     }
     if (n < ERNN_LANES) {
-        vstrbq_p_s16(to, high, vctp16q(4));
+        ERNN_STORE_PART("vstrbt.16", to, high, n);
         if (bits > 8) {
-            vstrbq_p_s16(to + 4, x, vctp16q(4));
+            ERNN_STORE_PART("vstrbt.16", to + 4, x, n);
         }
     } else if (bits > 8) {
         vstrbq_scatter_offset_s16(to, vldrbq_u16(places), high);
