@@ -92,6 +92,18 @@ ERNN_INLINE int16_t ernn_round_wide(int64_t x, int shift)
 
 ERNN_SHARED uint32_t ernn_floor_sqrt(uint32_t x)
 {
+#if defined(__GNUC__) && (defined(__ARM_FEATURE_IDIV) || __SIZEOF_POINTER__ == 8)
+    /* Newton's method comes down to the root from a first step that needs no division. */
+    const int half = (32 - __builtin_clz(x | 1)) / 2;
+    uint32_t root, next = ((UINT32_C(1) << half) + (x >> half)) / 2;
+    if (!x) {
+        return 0;
+    }
+    do {
+        root = next;
+        next = (root + x / root) / 2;
+    } while (next < root);
+#else
     uint32_t root = 0;
     for (uint32_t bit = UINT32_C(1) << 30; bit; bit >>= 2) {
         const uint32_t trial = root + bit;
@@ -101,6 +113,7 @@ ERNN_SHARED uint32_t ernn_floor_sqrt(uint32_t x)
             root += bit;
         }
     }
+#endif
     return root;
 }
 
@@ -151,16 +164,37 @@ ERNN_INLINE void ernn_function(int16_t *y, size_t size, const int16_t *x, const 
     }
 }
 
+/* `count` rows, up to 4, which share each load of x. */
+ERNN_INLINE void ernn_matvec_rows(int16_t *y, size_t count, const int16_t *matrix, size_t row_stride,
+                                  size_t column_stride, const int16_t *x, size_t columns, int shift)
+{
+    int64_t sums[4] = {0};
+    for (size_t column = 0; column < columns; column++) {
+        ERNN_UNROLL(4)
+        for (size_t row = 0; row < count; row++) {
+#ifdef __ARM_FEATURE_SAT /* these cores multiply straight into 64 bits */
+            sums[row] += (int64_t)matrix[row * row_stride + column * column_stride] * x[column];
+#else
+            sums[row] += (int32_t)matrix[row * row_stride + column * column_stride] * x[column];
+#endif
+        }
+    }
+    ERNN_UNROLL(4)
+    for (size_t row = 0; row < count; row++) {
+        y[row] = ernn_round_wide(sums[row], shift);
+    }
+}
+
 /* A product of two activations. The strides say whether the matrix is transposed. */
 ERNN_INLINE void ernn_matvec(int16_t *y, size_t rows, const int16_t *matrix, size_t row_stride, size_t column_stride,
                              const int16_t *x, size_t columns, int shift)
 {
-    for (size_t row = 0; row < rows; row++) {
-        int64_t sum = 0;
-        for (size_t column = 0; column < columns; column++) {
-            sum += (int32_t)matrix[row * row_stride + column * column_stride] * x[column];
-        }
-        y[row] = ernn_round_wide(sum, shift);
+    const size_t whole = rows - rows % 4;
+    for (size_t row = 0; row < whole; row += 4) {
+        ernn_matvec_rows(y + row, 4, matrix + row * row_stride, row_stride, column_stride, x, columns, shift);
+    }
+    if (rows % 4) {
+        ernn_matvec_rows(y + whole, rows % 4, matrix + whole * row_stride, row_stride, column_stride, x, columns, shift);
     }
 }
 

@@ -22,14 +22,14 @@ def _digest(arrays: Iterable[Array]) -> bytes:
 class Constants:
     def __init__(self) -> None:
         self._names = Names()
-        self._arrays: dict[bytes, tuple[str, Array, str]] = {}
+        self._arrays: dict[bytes, tuple[str, Array]] = {}
         self._streams: dict[bytes, tuple[str, list[Product]]] = {}
         self.headers: set[str] = set()  # kernels that only some models need
 
-    def add(self, stem: str, values: Array, attributes: str = "ERNN_WEIGHTS") -> str:
+    def add(self, stem: str, values: Array) -> str:
         """The name of an array with these values, which is the same on every core."""
-        if (key := _digest([values]) + attributes.encode()) not in self._arrays:
-            self._arrays[key] = (self._names.new(stem), values, attributes)
+        if (key := _digest([values])) not in self._arrays:
+            self._arrays[key] = (self._names.new(stem), values)
         return self._arrays[key][0]
 
     def add_weights(self, stem: str, products: list[Product]) -> str:
@@ -42,11 +42,15 @@ class Constants:
 
     @property
     def weight_count(self) -> int:
-        """Of the weights that are stored, zero blocks left out or not."""
+        """Zeros included."""
         return sum(gate["weights"].size for _, each in self._streams.values() for one in each for gate in one.gates)
+
+    @property
+    def shared_bytes(self) -> int:
+        return sum(values.nbytes for _, values in self._arrays.values())
 
     def definitions(self) -> list[str]:
         return [array(*each) for each in self._arrays.values()]
 
-    def weight_definitions(self, instruction_set: InstructionSet) -> list[str]:
-        return [array(name, weight_stream(products, instruction_set)) for name, products in self._streams.values()]
+    def weights(self, instruction_set: InstructionSet) -> dict[str, Array]:
+        return {name: weight_stream(products, instruction_set) for name, products in self._streams.values()}

@@ -22,8 +22,8 @@ class Site:
     sizes: list[int]
     constants: Constants
 
-    def constant(self, role: str, values: Array, *attributes: str) -> str:
-        return self.constants.add(f"{word(self.node.layer)}_{role}", values, *attributes)
+    def constant(self, role: str, values: Array) -> str:
+        return self.constants.add(f"{word(self.node.layer)}_{role}", values)
 
     def kernel(self, name: str, *arguments: object) -> Lines:
         """Kernels take the result and its size first."""

@@ -12,7 +12,7 @@ from edgernn.ir.interpret import Interpreter, run_raw
 from edgernn.ir.model import Port
 
 _WORD = 0xFFFFFFFF
-_STREAMED_OUTPUTS = 8
+_STREAMED_OUTPUTS, _MOST_STREAMED_STEPS = 8, 1 << 15
 _WHOLE_STEPS = 3  # few, since these are on the stack
 
 
@@ -41,7 +41,7 @@ def _draw(noise: Iterator[int], port: Port, rows: int) -> Array:
 
 def _checksum(outputs: list[Array]) -> int:
     total = 2166136261
-    for value in np.concatenate(outputs, axis=None).tolist():
+    for value in (value for each in outputs for value in each.ravel().tolist()):
         total = ((total ^ (value & 0xFFFF)) * 16777619) & _WORD
     return total
 
@@ -50,7 +50,7 @@ def self_test(plan: Plan) -> SelfTest:
     model, noise = plan.model, _noise()
     if model.streams:
         step, outputs, steps = Interpreter(model.graphs[0]), list[Array](), 0
-        while len(outputs) < _STREAMED_OUTPUTS * len(model.outputs):
+        while len(outputs) < _STREAMED_OUTPUTS * len(model.outputs) and steps < _MOST_STREAMED_STEPS:
             feeds = {port.name: _draw(noise, port, 1) for port in model.inputs}
             stage = model.stages[0]
             found = step({name: feeds[read.tensor] for name, read in stage.reads.items()}, np.ones(1, bool))

@@ -23,13 +23,17 @@ from edgernn.ir.fixed import EXP_TABLE, TANH_TABLE
 from edgernn.ir.model import Model
 
 _MICROCONTROLLER_WEIGHTS = 4 << 20  # beyond this, their layouts would only make the folder larger
+_AVR_CONSTANT_BYTES = 60_000  # LPM reaches the first 64 kB of flash, where the tables and the firmware's own go too
 
 
 def layer_names(model: Model) -> list[str]:
     """What the numbers that a profiled step reports stand for."""
-    return list(dict.fromkeys(node.layer for graph in model.graphs for node in graph.nodes if node.op != "input")) or [
-        ""
-    ]
+    working = (node.layer for graph in model.graphs for node in graph.nodes if node.op != "input")
+    return list(dict.fromkeys(working)) or [""]
+
+
+def _fill(template: str, /, **facts: Any) -> str:
+    return fill(f"templates/c/{template}.j2", **facts)
 
 
 def _kernel_files(headers: Iterable[str], known: Files) -> Files:
@@ -44,11 +48,8 @@ def _kernel_files(headers: Iterable[str], known: Files) -> Files:
 
 def tables() -> str:
     # A vector core gathers two neighbours as one word, so the last entry needs one after it.
-    tables = {"tanh_table": np.append(TANH_TABLE, TANH_TABLE[-1]), "tanh_chords": tanh_chords(), "exp_table": EXP_TABLE}
-    return fill(
-        "templates/c/tables.h.j2",
-        **{name: text.array(f"ernn_{name}", each, "ERNN_FLASH") for name, each in tables.items()},
-    )
+    arrays = {"tanh_table": np.append(TANH_TABLE, TANH_TABLE[-1]), "tanh_chords": tanh_chords(), "exp_table": EXP_TABLE}
+    return _fill("tables.h", **{name: text.array(f"ernn_{name}", each, "ERNN_FLASH") for name, each in arrays.items()})
 
 
 def _chosen(names: Collection[str] | None, constants: Constants) -> list[InstructionSet]:
@@ -66,55 +67,85 @@ def _stream(plan: Plan, x: PortArray, y: PortArray, constants: Constants) -> dic
     step = write_step(graph, Wiring(inputs, y.pointers, "y", x.has_tokens), constants, layer_names(model))
     clock = graph.nodes[graph.outputs[model.outputs[0].name]].clock
     # With strides, a window's last output may come a few steps before the window ends.
-    last_output = (plan.window or 1) - 1 - ((plan.window or 1) - 1 - clock.first) % clock.period
-    parameters = [f"{plan.name}_state_t *state", x.parameter, y.parameter]
+    last_step = (plan.window or 1) - 1
     return {
         "verb": "step",
-        "parameters": parameters,
+        "parameters": [f"{plan.name}_state_t *state", x.parameter, y.parameter],
         "x": x,
         "y": y,
         "step": step,
         "clock": clock,
-        "last_output": last_output,
+        "last_output": last_step - (last_step - clock.first) % clock.period,
     }
+
+
+def _whole(plan: Plan, arrays: list[PortArray], constants: Constants) -> dict[str, Any]:
+    driver = Driver(plan, arrays, constants, layer_names(plan.model))
+    return {"verb": "run", "parameters": driver.parameters(arrays, driver.axes), "driver": driver}
+
+
+def _facts(plan: Plan, constants: Constants) -> dict[str, Any]:
+    """What the templates are filled with. Writing the code is what gathers the constants."""
+    model = plan.model
+    inputs, outputs = port_arrays(plan.name, model)
+    conversions = [(each, each.conversion(constants)) for each in inputs + outputs if each.has_reals]
+    code = (
+        _stream(plan, inputs[0], outputs[0], constants) if model.streams else _whole(plan, inputs + outputs, constants)
+    )
+    return {
+        "name": plan.name,
+        "NAME": plan.name.upper(),
+        "version": __version__,
+        "fingerprint": fingerprint(plan),
+        "plan": plan,
+        "model": model,
+        "layers": layer_names(model),
+        "inputs": inputs,
+        "outputs": outputs,
+        "conversions": conversions,
+        "memory": code["parameters"][0],
+        "arguments": text.arguments(code["parameters"]),
+        "headers": sorted(constants.headers),
+        "text": text,
+        **code,
+        **(text_facts(model) if model.card.text else {}),
+    }
+
+
+def _weight_files(name: str, constants: Constants, chosen: list[InstructionSet]) -> Files:
+    files: Files = {}
+    for each in chosen:
+        streams = constants.weights(each)
+        definitions = [text.array(*stream) for stream in streams.items()]
+        files[f"{name}_weights/{each.name}.h"] = _fill("layout.h", name=name, kernel=each.name, definitions=definitions)
+    # The portable layout comes last, and is the one that an AVR takes.
+    portable_bytes = constants.shared_bytes + sum(stream.nbytes for stream in streams.values())
+    files[f"{name}_weights.h"] = _fill(
+        "weights.h",
+        name=name,
+        NAME=name.upper(),
+        instruction_sets=chosen,
+        definitions=constants.definitions(),
+        fits_avr=portable_bytes <= _AVR_CONSTANT_BYTES,
+    )
+    return files
 
 
 def render(plan: Plan, instruction_sets: Collection[str] | None = None) -> Files:
     """Naming `instruction_sets` leaves out the weights for all others but the portable one."""
-    name, model, constants = plan.name, plan.model, Constants()
-    inputs, outputs = port_arrays(name, model)
-    facts: dict[str, Any] = {
-        **{"name": name, "NAME": name.upper(), "version": __version__, "plan": plan, "model": model, "text": text},
-        **{"inputs": inputs, "outputs": outputs, "layers": layer_names(model), "fingerprint": fingerprint(plan)},
-        "conversions": [(each, each.conversion(constants)) for each in inputs + outputs if each.has_reals],
-    }
-    if model.streams:
-        facts |= _stream(plan, inputs[0], outputs[0], constants)
-    else:
-        driver = Driver(plan, inputs + outputs, constants, layer_names(model))
-        facts |= {"driver": driver, "verb": "run", "parameters": driver.parameters(inputs + outputs, driver.axes)}
-    facts |= {"memory": facts["parameters"][0], "arguments": text.arguments(facts["parameters"])}
+    name, constants = plan.name, Constants()
+    facts, kind = _facts(plan, constants), "stream" if plan.model.streams else "whole"
     chosen = _chosen(instruction_sets, constants)
-    facts |= {"headers": sorted(constants.headers), "instruction_sets": chosen}
-    facts |= text_facts(model) if model.card.text else {}
-    kind = "stream" if model.streams else "whole"
-    sources = {
-        f"{name}.h": fill(f"templates/c/{kind}.h.j2", **facts),
-        f"{name}.c": fill(f"templates/c/{kind}.c.j2", **facts),
-        f"{name}_self_test.c": fill(
-            "templates/c/self_test.c.j2", **facts, test=self_test(plan), token_count=token_count
-        ),
+    code = {
+        f"{name}.h": _fill(f"{kind}.h", **facts),
+        f"{name}.c": _fill(f"{kind}.c", **facts),
+        f"{name}_self_test.c": _fill("self_test.c", **facts, test=self_test(plan), token_count=token_count),
     }
-    files: Files = {path: text.wrapped(source) for path, source in sources.items()}
-    if model.card.text:
-        files[f"{name}_text.c"] = fill("templates/text/text.c.j2", **facts)
-        constants.headers.add("text.h")
-    files[f"{name}_weights.h"] = fill("templates/c/weights.h.j2", **facts, definitions=constants.definitions())
-    for each in chosen:
-        layout = fill(
-            "templates/c/layout.h.j2", **facts, kernel=each.name, definitions=constants.weight_definitions(each)
-        )
-        files[f"{name}_weights/{each.name}.h"] = layout
+    files: Files = {path: text.wrapped(source) for path, source in code.items()}
     headers = [*(f"{each.name}.h" for each in chosen), "ports.h", "vectors.h", *constants.headers]
+    if plan.model.card.text:
+        files[f"{name}_text.c"] = fill("templates/text/text.c.j2", **facts)
+        headers.append("text.h")
+    files |= _weight_files(name, constants, chosen)
     files |= {f"{name}_kernels/{path}": each for path, each in _kernel_files(headers, {"tables.h": tables()}).items()}
     return {f"src/{path}": source for path, source in files.items()}

@@ -1,11 +1,15 @@
 """Models that between them use every operator, clock and way of reading a sequence, and a maker of random ones."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from edgernn.backends.plan import Plan
 from edgernn.ir.builder import TIME, Builder
-from edgernn.ir.model import Port
-from edgernn.ir.schedule import Timeline
+from edgernn.ir.graph import Format, Graph, Node
+from edgernn.ir.model import Model, Port
+from edgernn.ir.schedule import Read, Stage, Timeline
+from edgernn.ir.verify import verify
 from edgernn.passes.calibrate import calibrate
 from edgernn.passes.quantize import matrices, quantize
 from tests.networks import add_cell, add_dense, random_matrix, recurrent_model
@@ -75,6 +79,29 @@ def translator(rng):
     return g.build({"y": add_dense(g, g.concat(h, context), 11, rng)})
 
 
+def at_the_limits():
+    """The operators that are not fused, straight on the inputs and with their attributes at the ends of their ranges."""
+    g, full = Builder(), Format(0, -32769, 32768)
+    a, b = (g.input(Port(name, 10, TIME, scale=(1.0,) * 10, offset=(0.0,) * 10)) for name in "ab")
+    small = g.op("shift", [b], 10, bits=14)  # often zero
+    results = [
+        *(g.op("div", [a, divisor], 10, shift=shift) for divisor, shift in ((b, 15), (small, 0), (small, 15))),
+        *(g.op("hypot", pair, 10) for pair in ([a, b], [small, small], [a, small])),
+        *(g.op("softmax", [a, small], 10, groups=groups, shift=shift) for groups, shift in ((1, 0), (10, 3), (2, 12))),
+        g.op("softmax", [small], 10, groups=1, shift=0),
+        *(g.op("rms_normalize", [x], 10, gain=32767, epsilon=epsilon) for x in (a, small) for epsilon in (1, 2**50)),
+        *(g.op("matvec", [a, g.slice(b, 0, 2)], 5, transposed=shift > 0, shift=shift) for shift in (0, 16, 62)),
+        *(g.op("reduce_sum", [a], 2, multiplier=-32767, shift=shift) for shift in (0, 17)),
+    ]
+    y = Port("y", sum(each.size for each in results), TIME)
+    graph = Graph([replace(node, format=full) for node in g.draft.nodes])
+    graph.outputs["y"] = graph.add(Node("concat", tuple(each.index for each in results), y.size, format=full))
+    stage = Stage(TIME, {name: Read(name, "row") for name in "ab"}, {"y": TIME})
+    model = Model(g.ports, [replace(y, scale=(1.0,) * y.size, offset=(0.0,) * y.size)], [stage], [graph])
+    verify(model)
+    return Plan("at_the_limits", model, model)
+
+
 def zoo():
     rng = np.random.default_rng(0)
     return [
@@ -85,6 +112,7 @@ def zoo():
         plan_of(every_operator(rng), "every_operator"),
         plan_of(whole_sequences(rng), "whole_sequences", "int16"),
         plan_of(translator(rng), "translator"),
+        at_the_limits(),
     ]
 
 

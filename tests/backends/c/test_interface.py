@@ -162,6 +162,16 @@ def test_the_weights_go_where_they_are_told_and_nothing_is_writable_or_borrowed(
     )
 
 
+def test_a_model_beyond_an_avrs_reach_does_not_compile_there(tmp_path):
+    need_tools("avr-gcc")
+    (source, _), _ = write_sources(plan_of(recurrent_model("lstm", 3, 130, 2)), tmp_path, [])
+
+    done = subprocess.run(["avr-gcc", "-mmcu=atmega2560", "-E", source], capture_output=True, text=True)
+
+    assert done.returncode
+    assert "do not fit" in done.stderr
+
+
 def test_equal_plans_give_equal_files():
     first, second = (render(plan_of(translator(np.random.default_rng(0)))) for _ in range(2))
 
