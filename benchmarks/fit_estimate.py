@@ -1,8 +1,8 @@
 """Fit the prices in `edgernn/device/prices.json` to what `bench` finds on generated models, and check them on others.
 
-    python -m benchmarks.fit_estimate [--target cortex-m4] [--models 120]
+    python -m benchmarks.fit_estimate [--target cortex-m4] [--models 100]
 
-Run it after a change to the kernels or to the C generator. Each model takes about a second on each target.
+Run it after a change to the kernels or to the C generator. Each model takes about half a second on each target.
 """
 
 import json
@@ -23,11 +23,11 @@ from edgernn.device.measured import measure_host
 from edgernn.device.programs import preprocess
 from edgernn.device.workload import Workload
 from edgernn.files import replacing
-from edgernn.targets import TARGETS, VARIANTS, Target
+from edgernn.targets import TARGETS, VARIANTS, Target, find_target
 
 PRECISIONS = {"int8": 8, "int16": 16}
 UNITS = ("instructions", "cycles", "nanoseconds")
-HELD_OUT = 5  # one model in this many checks the fit, and is not used in it
+FIRST_CHECK = 1_000_000  # a seed that no fit reaches
 
 
 def tile_of(link: LocalLink, bits: int) -> dict[str, int]:
@@ -67,49 +67,52 @@ def save(key: str, prices: dict[str, Any]) -> None:
     read_prices.cache_clear()
 
 
-def errors(target: Target, precision: str, cases: Sequence[Case], costs: Sequence[Cost]) -> str:
+def worst_errors(target: Target, precision: str, cases: Sequence[Case], costs: Sequence[Cost]) -> str:
     """Of the estimate from the float model, which is all that `inspect` and `tune` have."""
-    found = []
-    for case in cases:
-        plan = case.plan
-        found.append(estimate(case.dense, target, precision, case.sparsity, plan.window, plan.hop, plan.max_steps))
+    found = [
+        estimate(case.dense, target, precision, case.sparsity, case.plan.window, case.plan.hop, case.plan.max_steps)
+        for case in cases
+    ]
     columns = []
     for key in (costs[0].unit, "flash", "ram"):
         off = np.abs([each[key] / getattr(cost, key) - 1 for each, cost in zip(found, costs, strict=True)])
-        columns.append(f"{key} {np.median(off):5.1%} {off.max():5.1%}")
-    return f"{target.name:20}{precision:7}" + "   ".join(columns)
+        columns.append(f"{key:>12} {np.median(off):5.1%} {off.max():5.1%}")
+    return f"{target.name:20}{precision:6}" + "".join(columns)
 
 
-def refit(target: Target, precision: str, cases: Sequence[Case]) -> None:
-    costs, bits = [], PRECISIONS[precision]
-    for case in cases:
-        with open_local(case.plan, target) as link:
-            costs.append(measure_host(link) if target.is_host else emulate(link))
+def measure(case: Case, target: Target) -> Cost:
+    with open_local(case.plan, target) as link:
+        return measure_host(link) if target.is_host else emulate(link)
+
+
+def refit(target: Target, precision: str, cases: Sequence[Case], costs: Sequence[Cost]) -> None:
+    """Both forms of each model count, since either can be asked about."""
+    bits, bills, billed = PRECISIONS[precision], [], []
     with open_local(cases[0].plan, target) as link:
         tile = tile_of(link, bits)
-    bills = []
-    for case in cases:
+    for case, cost in zip(cases, costs, strict=True):
         workload = Workload.of(case.plan)
         states = workload.states if workload.windowed else None
-        bills.append(bill_for(case.plan.source, tile, bits, 0, states, case.plan.max_steps))
-    fitted = [index for index in range(len(cases)) if index % HELD_OUT]
-    save(
-        f"{target.name} {precision}",
-        {"tile": tile, **fit_prices([bills[i] for i in fitted], [costs[i] for i in fitted])},
-    )
-    click.echo(errors(target, precision, cases[::HELD_OUT], costs[::HELD_OUT]))
+        for model in (case.plan.source, case.plan.model):
+            bills.append(bill_for(model, tile, bits, 0, states, case.plan.max_steps))
+            billed.append(cost)
+    save(f"{target.name} {precision}", {"tile": tile, **fit_prices(bills, billed)})
 
 
 @click.command(help=__doc__)
 @click.option("--target", "names", multiple=True, type=click.Choice(list(TARGETS | VARIANTS)))
-@click.option("--models", default=120, show_default=True, help="For each target and precision.")
-def main(names: Sequence[str], models: int) -> None:
-    click.echo("The median and the largest error, on models that were left out of the fit:")
+@click.option("--models", default=100, show_default=True, help="To fit each target and precision to; 0 only checks.")
+@click.option("--checks", default=20, show_default=True, help="Further models, to check the prices on.")
+def main(names: Sequence[str], models: int, checks: int) -> None:
+    click.echo("The median and the largest error, on models that had no part in the fit:")
     for precision in PRECISIONS:
-        cases = [generated_case(seed, precision) for seed in range(models)]
-        for name, target in (TARGETS | VARIANTS).items():
-            if name in names or not names:
-                refit(target, precision, cases)
+        fitted = [generated_case(seed, precision) for seed in range(models)]
+        unseen = [generated_case(FIRST_CHECK + seed, precision) for seed in range(checks)]
+        for target in map(find_target, names or TARGETS | VARIANTS):
+            if fitted:
+                refit(target, precision, fitted, [measure(case, target) for case in fitted])
+            if unseen:
+                click.echo(worst_errors(target, precision, unseen, [measure(case, target) for case in unseen]))
 
 
 if __name__ == "__main__":

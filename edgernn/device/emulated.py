@@ -46,7 +46,7 @@ def _traceable(whole: Workload) -> list[Workload]:
     model, steps = whole.plan.model, whole.steps_per_call
     stages = zip(model.stages, model.graphs, strict=True)
     stride = math.lcm(*(s.timeline.period * node.clock.period for s, g in stages if s.timeline for node in g.nodes))
-    least = max(*model.fewest_steps.values(), steps * _MOST_TRACED_MULTIPLIES // (whole.multiplies_per_call + 1))
+    least = max(1, *model.fewest_steps.values(), steps * _MOST_TRACED_MULTIPLIES // (whole.multiplies_per_call + 1))
     short = least + (steps - least) % stride
     longer = short + stride * math.ceil(short / stride)
     return [replace(whole, steps_per_call=each) for each in (short, longer)] if short + longer < steps else [whole]

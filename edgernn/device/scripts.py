@@ -44,7 +44,7 @@ class Scripts:
     def load(self, sample: Sample) -> list[Request]:
         """Put a whole sequence in place, for a model that cannot stream."""
         lengths = self._lengths(sample)
-        if (longest := max(lengths.values())) > (self.plan.max_steps or 1):
+        if (longest := max(lengths.values(), default=0)) > (self.plan.max_steps or 1):
             raise EdgernnError(
                 f"a sequence has {longest} steps, and the firmware has room for {self.plan.max_steps}.\n"
                 f"Export with --window {longest}, or use shorter sequences."

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import serial
 
@@ -14,7 +14,8 @@ from edgernn.device.workload import Workload
 from edgernn.errors import EdgernnError
 
 DEFAULT_BAUD = 115200
-PATIENCE_SECONDS = 4.0  # an Arduino's bootloader holds the line for up to two after the port is opened
+PATIENCE_SECONDS = 3.0
+_BOOTLOADER_SECONDS = 1.6
 _FIRST_RETRY_SECONDS = 0.1
 _SLOWEST_MULTIPLY_SECONDS = 1e-5  # an 8-bit core at a few megahertz
 _MOST_RESTARTS = 3  # within one script
@@ -124,10 +125,18 @@ def _open(port: str) -> serial.SerialBase:
         raise EdgernnError(f"cannot open the port {device}: {error}\nPorts on this computer: {known}.") from error
 
 
+def _wait_for_bootloader(line: serial.SerialBase) -> None:
+    """Opening the port resets many boards, and a bootloader that hears bytes waits for an upload."""
+    with suppress(OSError):
+        _ = line.dsr  # fails on a port without control lines, which cannot have reset anything
+        time.sleep(_BOOTLOADER_SECONDS)
+
+
 @contextmanager
 def open_serial(plan: Plan, port: str) -> Iterator[SerialLink]:
     """`port` is a device, with `@BAUD` after it for another speed than 115200."""
     with _open(str(port)) as line:
+        _wait_for_bootloader(line)
         try:
             yield SerialLink(plan, line)
         except OSError as error:  # pyserial's own errors are of this kind too

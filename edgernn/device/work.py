@@ -9,7 +9,7 @@ import numpy as np
 from edgernn.backends.c.fusion import Fusion, Sweep
 from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, SPARSE_ROWS
 from edgernn.backends.c.memory import Lifetime, find_homes, share
-from edgernn.backends.c.products import is_sparse, kept_share
+from edgernn.backends.c.products import LARGE_BLOCK, Product, group_products, kept_share, takes_large_blocks
 from edgernn.ir.graph import Array, Graph, Node
 from edgernn.ir.interpret import is_integer
 from edgernn.ir.model import Model
@@ -24,6 +24,11 @@ _KINDS = {"sigmoid": "gate", "tanh": "gate", "mul": "mul", "mix": "mul", "shift"
 _KINDS |= {"softmax": "softmax", "rms_normalize": "normalize", "log_mel": "log_mel", "lookup": "move"}
 _KINDS |= dict.fromkeys(("function", "div", "hypot"), "scalar") | dict.fromkeys(("concat", "gather", "input"), "move")
 _KINDS |= dict.fromkeys(("matvec", "reduce_sum", "reduce_max"), "reduce")
+
+# Kernels unroll up to about this many columns, and the widest take this many at once.
+_UNROLLED_COLUMNS, _VECTOR_COLUMNS = 64, 16
+# Each shift may need a kernel of its own. Sibling gates share one, and a model's lie close together.
+_LIKELY_SHIFTS = 3
 
 
 def _counts() -> Counts:
@@ -58,7 +63,7 @@ def as_if_quantized(model: Model, graph: Graph, bits: int, sparsity: float) -> G
         return graph
     folded = fold_affine(split_gates(graph), {}, {port.name for port in model.outputs})[0]
     cells = {node.layer for node in graph.nodes if node.op == "state" and node["name"] == "h"}
-    narrowed: dict[int, int] = {}
+    narrowed, shifts = dict[int, int](), dict[tuple[int, ...], int]()
 
     def emit(new: Graph, _: int, node: Node) -> int:
         if node.op != "linear":
@@ -70,7 +75,10 @@ def as_if_quantized(model: Model, graph: Graph, bits: int, sparsity: float) -> G
         if sparsity and node.layer in cells:
             parts = np.split(weights, np.cumsum([new.nodes[part].size for part in node.inputs])[:-1], axis=1)
             weights = np.hstack([thinned(part, sparsity) for part in parts])
-        return new.add(replace(node, inputs=tuple(narrowed[part] for part in node.inputs), attrs={"weights": weights}))
+        shift = shifts.setdefault(node.inputs, len(shifts) % _LIKELY_SHIFTS)
+        ones = np.ones(node.size, np.int32)
+        attrs = {"weights": (weights != 0).astype(np.int8), "bias": ones, "multiplier": ones, "shift": shift}
+        return new.add(replace(node, inputs=tuple(narrowed[part] for part in node.inputs), attrs=attrs))
 
     return rebuild(separate_operands(absorb_constants(folded)), emit)
 
@@ -80,46 +88,57 @@ class _Counter:
 
     def __init__(self, graph: Graph, tile: Mapping[str, int]) -> None:
         self.fusion, self.tile, self.work = Fusion(graph), tile, Work()
-        self.nodes = self.fusion.graph.nodes
+        self.nodes, self.routines = self.fusion.graph.nodes, set[tuple[int, int]]()
 
-    def _products(self, sweep: Sweep, time: Counts) -> None:
-        flash, tile, units = self.work.flash, self.tile, sweep.size
-        calls: dict[object, list[Node]] = defaultdict(list)
-        for index in sweep.nodes:
-            if (node := self.nodes[index]).op == "linear":
-                sparse = is_sparse(node["weights"], [self.nodes[part].size for part in node.inputs])
-                calls[index if sparse else node.inputs].append(node)
-        blocks, rest = divmod(units, tile["BLOCK"])
-        buffers, shapes = 0, set()
-        for key, gates in calls.items():
-            parts = [self.nodes[part].size for part in gates[0].inputs]
-            columns = sum(_up(part, tile["TILE_COLUMNS"]) for part in parts)
-            rows = blocks * tile["BLOCK"] * len(gates) + _up(rest * len(gates), tile["TILE_ROWS"])
-            kind, multiplies = "dense", rows * columns
-            if isinstance(key, int):
-                kind, rows = "sparse", _up(units, SPARSE_ROWS)
-                multiplies = rows * sum(_up(part, SPARSE_COLUMNS) for part in parts)
-                multiplies = round(multiplies * kept_share(gates[0]["weights"], parts))
-            for counts in (time, flash):
-                counts[f"{kind} multiplies"] += multiplies
-                counts[f"{kind} rows"] += rows
-            time[f"{kind} calls"] += blocks + bool(rest)
-            time[f"{kind} columns"] += (blocks + bool(rest)) * columns
-            flash[f"{kind} calls"] += 1
-            flash[f"has {kind}"] = 1
-            shapes.add((kind, columns))
-            buffers += 2 * _up(len(gates) * min(units, tile["BLOCK"]), tile["TILE_ROWS"])
-        operands = [self.nodes[part] for part in {part for gates in calls.values() for part in gates[0].inputs}]
-        time["operands"] += sum(_up(node.size, tile["TILE_COLUMNS"]) for node in operands)
-        time["operand tails"] += sum(node.size % max(tile["LANES"], tile["TILE_COLUMNS"]) > 0 for node in operands)
-        flash["operands"] += len(operands)
-        flash["shapes"] += len(shapes)
-        flash["unrolled columns"] += sum(min(columns, 64) for _, columns in shapes)
-        buffers += sum(_up(node.size, tile["TILE_COLUMNS"]) * (1 if node["bits"] <= 8 else 2) for node in operands)
-        self.work.stack["buffers"] = max(self.work.stack["buffers"], buffers)
-        self.work.stack["all buffers"] += buffers
-        self.work.stack["calls"] = max(self.work.stack["calls"], len(calls))
-        self.work.stack["has sparse"] = self.work.flash["has sparse"]
+    def _product(self, product: Product, block: int, time: Counts) -> None:
+        flash, tile, gates, units = self.work.flash, self.tile, len(product.gates), product.gates[0].size
+        blocks, rest = divmod(units, block)
+        columns = sum(_up(part, tile["TILE_COLUMNS"]) for part in product.parts)
+        if product.sparse:
+            kind, rows = "sparse", _up(units, SPARSE_ROWS)
+            share_kept = kept_share(product.gates[0]["weights"], product.parts)
+            multiplies = rows * sum(_up(part, SPARSE_COLUMNS) for part in product.parts) * share_kept
+        else:
+            kind, rows = "dense", blocks * block * gates + _up(rest * gates, tile["TILE_ROWS"])
+            multiplies = rows * columns
+            time["vector multiplies"] += rows * _up(columns, _VECTOR_COLUMNS)
+            time["streamed multiplies"] += rows * max(columns - _UNROLLED_COLUMNS, 0)
+            time["wide rows"] += rows * (columns > _UNROLLED_COLUMNS)
+            flash["columns"] += min(columns, 2 * _UNROLLED_COLUMNS)
+        if (routine := (product.sparse or columns, product.shift)) not in self.routines:
+            self.routines.add(routine)
+            stretch = columns // 4 // -(-columns // _UNROLLED_COLUMNS)
+            flash[f"{kind} routines"] += 1
+            flash["unrolled columns"] += 0 if product.sparse else 4 * (stretch + columns // 4 % stretch)
+        for counts in (time, flash):
+            counts[f"{kind} multiplies"] += multiplies
+            counts[f"{kind} rows"] += rows
+        time[f"{kind} calls"] += blocks + bool(rest)
+        time[f"{kind} columns"] += (blocks + bool(rest)) * columns
+        time[f"{kind} products"] += 1
+        flash[f"{kind} calls"] += 1
+        flash[f"has {kind}"] = self.work.stack[f"has {kind}"] = 1
+
+    def _products(self, products: list[Product], time: Counts) -> None:
+        flash, stack, tile, units = self.work.flash, self.work.stack, self.tile, products[0].gates[0].size
+        block = max(tile["BLOCK"], LARGE_BLOCK if takes_large_blocks(products) else 0)
+        for product in products:
+            self._product(product, block, time)
+        sizes = [self.nodes[part].size for part in {part for product in products for part in product.operands}]
+        columns = sum(_up(size, tile["TILE_COLUMNS"]) for size in sizes)
+        time["operands"] += columns
+        time["operand parts"] += len(sizes)
+        time["operand tails"] += sum(size % tile["LANES"] for size in sizes)
+        flash["operand parts"] += len(sizes)
+        flash["operand tails"] += sum(size % max(tile["LANES"], 4) > 0 for size in sizes)
+        flash["block loops"] += units > block
+        flash["block tails"] += units > block and units % block > 0
+        results = sum(2 * _up(len(product.gates) * min(units, block), tile["TILE_ROWS"]) for product in products)
+        # Loops share their stack, and each instruction set has its own width for an operand.
+        needs = {f"buffers at {width}": results + width * columns for width in (1, 2, 4)}
+        for kind, amount in {**needs, "calls": len(products), "block loops": units > block}.items():
+            stack[kind] = max(stack[kind], amount)
+        stack["all buffers"] += results + columns
 
     def _operator(self, node: Node, sweep: Sweep, time: Counts) -> None:
         flash = self.work.flash
@@ -128,6 +147,8 @@ class _Counter:
             time[kind] += _up(node.size, self.tile["LANES"]) if sweep.fused else widest
             time[f"{kind} calls"] += kind in ("softmax", "normalize")
             flash[kind] += 1
+            flash["operators with tails"] += sweep.fused and sweep.size % max(self.tile["LANES"], 2) > 0
+            time["operators with tails"] += sweep.fused and sweep.size % self.tile["LANES"] > 0
             flash[f"has {kind}"] = 1
             self.work.stack[f"has {kind}"] = 1
         if node.op == "log_mel":
@@ -143,11 +164,11 @@ class _Counter:
             for index in sweep.nodes:
                 self._operator(self.nodes[index], sweep, time)
             if sweep.fused:
-                self._products(sweep, time)
+                if products := group_products(self.fusion.graph, sweep.nodes):
+                    self._products(products, time)
                 time["units"] += _up(sweep.size, self.tile["LANES"])
                 time["lane tails"] += sweep.size % self.tile["LANES"] > 0
                 work.flash["lane tails"] += sweep.size % self.tile["LANES"] > 0
-                work.flash["block tails"] += sweep.size > self.tile["BLOCK"] and sweep.size % self.tile["BLOCK"] > 0
             time["sweeps"] += 1
             work.flash["sweeps"] += 1
             for kind, amount in time.items():

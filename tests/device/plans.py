@@ -45,6 +45,11 @@ def encoder_decoder():
     return g.build({"y": add_dense(g, add_cell(g, target, "gru", 6, rng, h0=summary), 5, rng)})
 
 
+def timeless():
+    rng, g = np.random.default_rng(0), Builder()
+    return g.build({"y": g.tanh(add_dense(g, g.input(Port("x", 9, None)), 20, rng))})
+
+
 # By kind: the float model, and the rest of its plan.
 KINDS = {
     "plain": (lambda: recurrent_model("gru", 3, 16, 4), {}),
@@ -54,6 +59,7 @@ KINDS = {
     "several ports": (several_ports, {}),
     "bidirectional": (lambda: recurrent_model("lstm", 3, 5, 3, bidirectional=True), {"max_steps": 12}),
     "encoder-decoder": (encoder_decoder, {"max_steps": 12}),
+    "timeless": (timeless, {"max_steps": 1}),
 }
 
 

@@ -97,7 +97,7 @@ def test_a_long_sequence_costs_the_same_when_two_short_ones_stand_in_for_it(monk
     assert emulated(plan).cycles == pytest.approx(whole.cycles, rel=0.005)
 
 
-@pytest.mark.parametrize("kind", ["several ports", "bidirectional", "encoder-decoder"])
+@pytest.mark.parametrize("kind", ["several ports", "bidirectional", "encoder-decoder", "timeless"])
 def test_every_kind_of_model_can_be_benched(tmp_path, folder, kind):
     result = bench(export_to(tmp_path / "net", KINDS[kind][0]()), "cortex-m4")
     assert 300 < result["cycles"] < 10_000 and sum(result["layers"].values()) == pytest.approx(1, abs=0.01)

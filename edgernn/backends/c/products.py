@@ -14,7 +14,7 @@ from edgernn.ir.verify import largest_sums
 # A block of a sparse matrix costs up to 1.6 times what it costs in a dense one, so sparse wins below this share.
 _MOST_BLOCKS_KEPT = 0.6
 _MOST_SPARSE_COLUMNS = 1 << 14  # so that 16 bits can address an operand in bytes, however it is padded
-_LARGE_BLOCK = 32  # the least that ERNN_LARGE_BLOCK is
+LARGE_BLOCK = 32  # the least that ERNN_LARGE_BLOCK is
 
 
 def _padded_parts(weights: Array, parts: list[int], multiple: int) -> Array:
@@ -75,7 +75,7 @@ class Product:
         rows = replace(self.rows, weights=weights)
         order = np.argsort(np.arange(len(rows)) % units // constants["LANES"], kind="stable")
         pack = instruction_set.pack_sparse if self.sparse else instruction_set.pack
-        step = max(constants["BLOCK"], _LARGE_BLOCK if large else 0) * len(self.gates)
+        step = max(constants["BLOCK"], LARGE_BLOCK if large else 0) * len(self.gates)
         return (pack(rows.take(order[at : at + step])) for at in range(0, len(rows), step))
 
 
@@ -96,7 +96,7 @@ def group_products(graph: Graph, indices: list[int]) -> list[Product]:
 
 def takes_large_blocks(products: list[Product]) -> bool:
     """Whether the stack that they need is little, beside the layer's own operands or in itself."""
-    return products[0].gates[0].size >= 2 * _LARGE_BLOCK or sum(len(each.rows) for each in products) <= _LARGE_BLOCK
+    return products[0].gates[0].size >= 2 * LARGE_BLOCK or sum(len(each.rows) for each in products) <= LARGE_BLOCK
 
 
 def weight_stream(products: list[Product], instruction_set: InstructionSet) -> Array:

@@ -16,11 +16,11 @@ STORED_SAMPLES = 4  # that the program whose flash is counted steps through
 def _fill(template: Path, plan: Plan) -> str:
     memory, name, streams = Memory(plan), plan.name, plan.model.streams
 
-    def buffer_arguments(owner: str) -> list[str]:
-        """What `<name>_step` or `<name>_run` takes after the state."""
-        lengths = [] if streams else [f"steps[{axis}]" for axis in range(memory.steps.count)]
-        inputs, outputs = ([buffer.name for buffer in buffers] for buffers in (memory.inputs, memory.outputs))
-        return [owner + argument for argument in (*inputs, *lengths, *outputs)]
+    def buffer_arguments(owner: str, length: str = "") -> list[str]:
+        """What `<name>_step` or `<name>_run` takes after the state. Each axis has `length`, or the one in memory."""
+        lengths = [] if streams else [length or f"{owner}steps[{axis}]" for axis in range(memory.steps.count)]
+        inputs, outputs = ([owner + buffer.name for buffer in buffers] for buffers in (memory.inputs, memory.outputs))
+        return [*inputs, *lengths, *outputs]
 
     return fill(
         template.relative_to(FIRMWARE).as_posix(),
