@@ -53,7 +53,8 @@ def _check_options(precision: str, max_error: float, window: int | None, hop: in
 def _with_window(model: Model, window: int | None, hop: int | None) -> Model:
     if window:
         states = [node["name"] for graph in model.graphs for node in graph.nodes if node.op == "state"]
-        if model.steps not in (None, window) and (not model.streams or {"delay", "count", "queue"} & set(states)):
+        tied_to_length = model.step_limits or not model.streams or {"delay", "count", "queue"} & set(states)
+        if model.steps not in (None, window) and tied_to_length:
             raise EdgernnError(f"this model is built for {model.steps} steps, so it cannot take --window {window}.")
         if window < (fewest := max(model.fewest_steps.values(), default=1)):
             raise EdgernnError(f"this model needs {fewest} steps for its first output, more than --window {window}.")

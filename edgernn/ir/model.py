@@ -54,6 +54,8 @@ class Model:
     parameters: dict[str, int] = field(default_factory=dict)  # by layer, as the source counts them
     origin: str = ""  # what kind of file it came from, such as "Keras 2.1.4"
     stream_obstacle: str | None = None  # why it cannot step, naming the layer
+    # By input axis, [fewest, most] steps of a whole sequence, where the arithmetic is right for no others (Flatten).
+    step_limits: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def streams(self) -> bool:
@@ -68,6 +70,8 @@ class Model:
     def fewest_steps(self) -> dict[str, int]:
         """For each input axis, the length below which some layer would have nothing to yield."""
         fewest = {port.timeline.axis: 1 for port in self.inputs if port.timeline}
+        if not self.streams:
+            fewest |= {axis: limits[0] for axis, limits in self.step_limits.items()}
         for stage, graph in zip(self.stages, self.graphs, strict=True):
             if (time := stage.timeline) and time.axis in fewest:
                 latest = max(node.clock.first for node in graph.nodes)

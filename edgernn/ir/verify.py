@@ -193,6 +193,9 @@ def verify(model: Model) -> None:
     _require(len(model.stages) == 1 or not model.streams, "a model that streams has one stage")
     for port in ports:
         _check_port(port, integer)
+    for axis, (fewest, most) in model.step_limits.items():
+        known = any(port.timeline and port.timeline.axis == axis for port in model.inputs)
+        _require(known and _whole(fewest, 1, MAX_SIZE) and _whole(most, fewest, MAX_SIZE), "limits count steps")
     tensors = {port.name: (port.size, port.timeline) for port in model.inputs}
     for stage, graph in zip(model.stages, model.graphs, strict=True):
         verify_graph(graph, integer)

@@ -35,13 +35,15 @@ def fingerprint(content: bytes) -> str:
 def signature_of(plan: Plan) -> Signature:
     model = plan.source
     rows = [read.rows for stage in model.stages for read in stage.reads.values() if read.rows]
+    limits = model.step_limits
+    most = max(each[1] for each in limits.values()) if limits and limits.keys() == model.fewest_steps.keys() else None
     return Signature(
         plan.model.inputs,
         plan.model.outputs,
         model.stages,
         model.stream_obstacle,
-        model.fewest_steps,
-        plan.max_steps if rows else None,
+        {axis: max(fewest, limits.get(axis, [1])[0]) for axis, fewest in model.fewest_steps.items()},
+        plan.max_steps if rows else most,
         plan.window,
         plan.hop,
         model.card.labels,

@@ -130,7 +130,7 @@ class Stream(TextVerbs, ABC):
                 raise EdgernnError(f"inputs that step together have different lengths: {lengths}.")
             most = self.signature.most_steps
             if lengths[0] < fewest or (most and lengths[0] > most):
-                allowed = f"{fewest} to {most}" if most else f"at least {fewest}"
+                allowed = str(most) if most == fewest else f"{fewest} to {most}" if most else f"at least {fewest}"
                 raise EdgernnError(f'input "{ports[0].name}" has {lengths[0]} steps, and the model takes {allowed}.')
         return self._run(inputs)
 

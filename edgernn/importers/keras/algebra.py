@@ -90,7 +90,12 @@ def reshape(x: Tensor, target: Sequence[int | None]) -> Tensor:
     """One size may be -1. Time stays time where each new step is made of whole old ones."""
     shape = tuple(-1 if size is None else size for size in target)
     known = math.prod(checked([size for size in shape if size != -1]))
-    if x.time is not None and (x.time == 0 or x.value.size == 1) and shape[:1] == (-1,) and known == x.value.size:
+    if (
+        x.time is not None
+        and (x.time == 0 or x.value.size == 1)
+        and shape[:1] in ((-1,), (x.shape[x.time],))
+        and math.prod(shape[1:]) == x.value.size
+    ):
         return Tensor(x.scope, x.value, (x.shape[x.time], *shape[1:]), 0)
     x, g = x.sized(), x.scope.g
     shape = checked([math.prod(x.shape) // known if size == -1 else size for size in shape])
@@ -102,32 +107,31 @@ def reshape(x: Tensor, target: Sequence[int | None]) -> Tensor:
     return Tensor(x.scope, x.static().value, shape)
 
 
-def _take_steps(x: Tensor, axis: int, index: int | slice) -> Tensor | None:
-    """Index the time axis without gathering all of it, if that can be done."""
+def _take_step(x: Tensor, axis: int, index: int) -> Tensor:
     g, steps = x.scope.g, x.shape[axis]
-    if isinstance(index, int):
-        if steps is not None:
-            index = range(steps)[index]
-            index -= steps if index >= steps // 2 else 0
-        if index < 0:
-            value = g.last(sequences.crop(g, x.value, 0, -1 - index))
-        else:
-            value = sequences.first_step(g, g.sample(x.value, index))
-        return Tensor(x.scope, value, changed(x.shape, axis))
-    if index == slice(None, None, -1):
-        return x.holding(g.reverse(x.value))
-    start, end, stride = index.start or 0, -(index.stop or 0), index.step or 1
-    if steps is not None:
-        kept = range(steps)[index]
-        start, end, steps = kept.start, steps - kept.stop, len(kept)
-    elif start < 0 and index.stop is None and stride == 1:
-        rows = Tensor(
-            x.scope, sequences.collect(g, g.sample(x.value, -1 - start), -start), (-start, *changed(x.shape, axis))
-        )
-        return rows.moved(0, axis)
-    if min(start, end, stride) < 0 or index.stop == 0:
-        return None
-    shape = checked(changed(x.shape, axis, steps))
+    if steps is not None and not -steps <= index < steps:
+        raise EdgernnError(f"it takes step {index} of {steps}")
+    if index < 0:
+        value = g.last(sequences.crop(g, x.value, 0, -1 - index))
+    else:
+        value = sequences.first_step(g, g.sample(x.value, index))
+    return Tensor(x.scope, value, changed(x.shape, axis))
+
+
+def _take_steps(x: Tensor, axis: int, index: slice) -> Tensor | None:
+    """Slice the time axis without gathering all of it, if that can be done."""
+    g, start, stride = x.scope.g, index.start or 0, index.step or 1
+    if stride < 0:
+        return x.holding(g.reverse(x.value)) if index == slice(None, None, -1) else None
+    if start < 0 and index == slice(start, None) and x.shape[axis] is None:
+        value = sequences.collect(g, g.sample(x.value, -1 - start), -start)
+        return Tensor(x.scope, value, (-start, *changed(x.shape, axis))).moved(0, axis)
+    end = -(index.stop or 0)
+    if start < 0 or (index.stop is not None and index.stop >= 0):
+        x = x.sized()
+        start, stop, _ = index.indices(x.shape[axis])
+        end = x.shape[axis] - stop
+    shape = checked(changed(x.shape, axis, x.shape[axis] and len(range(x.shape[axis])[index])))
     return x.holding(g.sample(sequences.crop(g, x.value, start, end), 0, stride), shape)
 
 
@@ -136,7 +140,9 @@ def take(x: Tensor, axis: int, index: int | slice | Array) -> Tensor:
     if isinstance(index, slice) and index == slice(None):
         return x.holding(x.value)
     if axis == x.time:
-        if not x.is_repeated and isinstance(index, int | slice) and (taken := _take_steps(x, axis, index)):
+        if not x.is_repeated and isinstance(index, int):
+            return _take_step(x, axis, index)
+        if not x.is_repeated and isinstance(index, slice) and (taken := _take_steps(x, axis, index)):
             return taken
         x = x.static()
     chosen = np.arange(x.shape[axis])[index].reshape(-1)

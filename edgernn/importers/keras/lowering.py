@@ -109,15 +109,22 @@ def _check_stateful(scope: Scope, model: Model, steps: int) -> None:
         raise UnsupportedModel([f'layer "{min(scope.stateful)}" is stateful, but {why}; {way_out}'])
 
 
-def _steps(scope: Scope, model: Model, shapes: dict[str, Shape], window: int | None) -> int | None:
-    lengths = [shapes[port.name][0] for port in model.inputs if port.timeline]
-    if None in lengths:
-        return scope.steps if scope.assumed_steps or (scope.bounded_steps and window) else None
-    steps = max(lengths, default=None)
+def _with_lengths(scope: Scope, model: Model, shapes: dict[str, Shape], window: int | None) -> Model:
+    lengths = {port.timeline.axis: shapes[port.name][0] for port in model.inputs if port.timeline}
+    limits = {
+        axis: [(length or scope.longest()) if axis in scope.exact_axes else 1, length or scope.longest()]
+        for axis, length in lengths.items()
+        if axis in scope.exact_axes | scope.bounded_axes
+    }
+    free = {axis for axis, length in lengths.items() if length is None}
+    if free:
+        steps = scope.steps if free & (limits.keys() if window else scope.exact_axes) else None
+        return replace(model, steps=steps, step_limits=limits)
+    steps = max(lengths.values(), default=None)
     if scope.stateful and steps and window != steps:
         _check_stateful(scope, model, steps)
-        return None
-    return steps
+        return model
+    return replace(model, steps=steps, step_limits=limits)
 
 
 def _run(root: Layer, wiring: Wiring, shapes: dict[str, Shape], card: Card, first: Scope) -> tuple[Scope, list[Tensor]]:
@@ -153,5 +160,5 @@ def lower(root: Layer, release: Release, card: Card, steps: int | None) -> Model
     parameters = Counter[str]()
     for label, size in scope.parameters.values():
         parameters[label] += size
-    steps = _steps(scope, model, shapes, steps)
-    return replace(model, steps=steps, card=card, parameters=dict(parameters), origin=f"Keras {release.text}")
+    model = _with_lengths(scope, model, shapes, steps)
+    return replace(model, card=card, parameters=dict(parameters), origin=f"Keras {release.text}")

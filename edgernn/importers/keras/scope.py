@@ -54,8 +54,8 @@ class Scope:
     parameters: dict[int, tuple[str, int]] = field(default_factory=dict)  # by the identity of the array
     stateful: set[str] = field(default_factory=set)  # layers that keep their state between calls
     collecting: set[str] = field(default_factory=set)  # layers that take a whole sequence as one vector
-    assumed_steps: bool = False  # a layer is right only for exactly `steps`
-    bounded_steps: bool = False  # a layer is right for at most `steps`
+    exact_axes: set[str] = field(default_factory=set)  # time axes on which a layer is right for one length alone
+    bounded_axes: set[str] = field(default_factory=set)  # and those on which it is right up to that length
     effort: Effort = field(default_factory=Effort)
 
     def longest(self) -> int:

@@ -89,11 +89,11 @@ class Tensor:
     # Changing which axis is time
 
     def sized(self) -> "Tensor":
-        """With a known length."""
-        if None not in self.shape or self.value.timeline is None:
+        """With a known length, on which the caller's result depends."""
+        if self.time is None or self.value.timeline is None:
             return self
-        self.scope.assumed_steps = True
-        steps = int(self.value.timeline.length(self.scope.longest()))
+        self.scope.exact_axes.add(self.value.timeline.axis)
+        steps = self.shape[self.time] or int(self.value.timeline.length(self.scope.longest()))
         return self.holding(self.value, changed(self.shape, self.time, steps))
 
     def static(self) -> "Tensor":
@@ -122,6 +122,7 @@ class Tensor:
             rows = self.static().moved(axis, 0)
             if rows.shape[0] == rows.value.size > 1 and (name := self.scope.input_behind(rows.value)):
                 self.scope.findings.sequences.add(name)
+            self.scope.exact_axes.update([timeline.axis] if timeline else [])
             value = sequences.unroll(g, rows.value, rows.shape[0], timeline)
             return Tensor(self.scope, value, rows.moved(0, axis).shape, axis)
         if own is None:
@@ -130,6 +131,7 @@ class Tensor:
             return self.holding(self.value)
         if steps is None and own.axis != timeline.axis:
             self.scope.findings.joined.add((own.axis, timeline.axis))
+        self.scope.exact_axes.add(timeline.axis)
         return self.sized().holding(g.ahead(self.value, 0, timeline))
 
     # Moving elements

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from edgernn.errors import UnsupportedModel
+import edgernn
+from edgernn.errors import EdgernnError, UnsupportedModel
 from edgernn.importers.keras import read_keras
 from edgernn.importers.keras.rules.activations import NAMES
 from edgernn.ir.interpret import run
@@ -211,6 +212,24 @@ def test_source_and_target_may_differ_in_length(keras):
     inputs = [draw_inputs(model, steps=steps)[index] for index, steps in enumerate((7, 4))]
     got = run(read_keras(model, 10), dict(zip(("source", "target"), inputs, strict=True)))["y"]
     np.testing.assert_allclose(got, model(inputs), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("case", "fewest"),
+    [
+        (lambda k, ops, x: k.Reshape((-1,))(k.Dense(2)(x)), 12),
+        (lambda k, ops, x: k.GRU(2)(k.Conv1D(2, 3, 2, "same")(x)), 12),
+        (lambda k, ops, x: k.Attention()([x, x], use_causal_mask=True), 1),
+    ],
+)
+def test_a_length_that_the_layers_are_not_right_for_is_refused(keras, tmp_path, case, fewest):
+    model = build(keras, case, (None, 4))
+    edgernn.export(model, tmp_path, draw_inputs(model, 16, 12)[0], window=12, precision="int16", format="c")
+    stream = edgernn.load(tmp_path, "reference")
+    stream.run(np.ones((fewest, 4)))
+    for steps in (fewest - 1, 13):
+        with pytest.raises(EdgernnError, match=f"has {steps} steps"):
+            stream.run(np.ones((steps, 4)))
 
 
 def test_a_stateful_model_is_one_endless_stream(keras):

@@ -30,13 +30,14 @@ class _Memory:
         if values.rank != 2 or query.rank not in (1, 2):
             raise EdgernnError(f"it attends from the shape {query.shape} to {values.shape}, and not over one sequence")
         query = query.static() if query.shape[0] == 1 or query.rank == 1 else query.along(0)
-        source = (values.sized() if scores_wanted else values).along(0)
+        source = values.along(0)
+        source = source.sized() if source.shape[0] or scores_wanted else source
         timeline = source.value.timeline
         if timeline is None:
             raise EdgernnError("its values are not a sequence")
         rows = source.shape[0] or int(timeline.length(scope.longest()))
         checked([rows, source.shape[1]])
-        scope.bounded_steps |= source.shape[0] is None
+        scope.bounded_axes.add(timeline.axis)
         scope.collecting.add(g.current_layer)
         sliding = causal and query.value.timeline == timeline and not scores_wanted
 
