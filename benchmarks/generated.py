@@ -1,6 +1,6 @@
 """Seeded models of many shapes, with random weights, for fitting and checking the cost estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,14 +9,13 @@ from edgernn.device.work import thinned
 from edgernn.ir.builder import TIME, Builder, Value
 from edgernn.ir.log_mel import LogMel
 from edgernn.ir.model import Model, Port
-from edgernn.layers import convolution, normalization, pooling, sound
+from edgernn.layers import activations, convolution, normalization, pooling, sound
 from edgernn.layers.recurrent import Cell, gru, lstm, rnn
 from edgernn.passes.calibrate import calibrate
 from edgernn.passes.quantize import quantize
 
 STEPS = 8
 VOCABULARY = 200
-AUDIO = LogMel.for_rate(8000)
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,10 @@ class _Network:
             for columns in (x.size, units)
         )
         weights = Cell(kernel, recurrent, self.rng.normal(0, 0.1, gates * units))
+        if self.chance(0.3 if kind == "rnn" else 0.08):
+            weights = replace(weights, recurrent=recurrent / 2, activation=activations.relu)
+        if self.chance(0.06):
+            weights = replace(weights, gate=lambda g, x: activations.hard_sigmoid(g, x, 0.2, 0.5))
         if kind == "gru":
             return gru(self.g, x, weights, self.rng.normal(0, 0.1, units) if self.chance(0.85) else None)
         return lstm(self.g, x, weights)[0] if kind == "lstm" else rnn(self.g, x, weights)
@@ -63,7 +66,8 @@ class _Network:
             tokens = g.input(Port("x", 1, TIME, "token", VOCABULARY, ()))
             return g.lookup(self.matrix(VOCABULARY, self.size(8, 32)), tokens)
         if front == "audio":
-            return sound.pcm_input(g, "x", AUDIO.bands, AUDIO)
+            audio = LogMel.for_rate(8000 if self.chance(0.5) else 16000)
+            return sound.pcm_input(g, "x", audio.bands, audio)
         x = g.input(Port("x", self.size(1, 48), TIME))
         if front == "convolution":
             filters = self.size(8, 32)
