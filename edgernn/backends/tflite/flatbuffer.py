@@ -61,7 +61,7 @@ class _AlignedBuffer(schema.BufferT):
 
 
 def _tensor(tensor: Tensor, name: str, buffers: list[Any]) -> Any:
-    table = _table("Tensor", name=name, shape=list(tensor.shape), hasRank=True)
+    table = _table("Tensor", name=name.encode(errors="replace"), shape=list(tensor.shape), hasRank=True)
     table.type = getattr(schema.TensorType, tensor.dtype.name.upper())
     if tensor.data is not None:
         table.buffer = len(buffers)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -38,16 +39,17 @@ class Invoker:
     """Takes a flatbuffer's inputs in order and returns its outputs. It keeps nothing between calls."""
 
     def __init__(self, interpreter: Any) -> None:
-        self._interpreter = interpreter
+        self._interpreter, self._lock = interpreter, Lock()  # `invoke` lets other threads run
         self._inputs = [detail["index"] for detail in interpreter.get_input_details()]
         self._outputs = [detail["index"] for detail in interpreter.get_output_details()]
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         interpreter = self._interpreter
-        for index, values in zip(self._inputs, inputs, strict=True):
-            interpreter.set_tensor(index, values)
-        interpreter.invoke()
-        return [interpreter.get_tensor(index) for index in self._outputs]
+        with self._lock:
+            for index, values in zip(self._inputs, inputs, strict=True):
+                interpreter.set_tensor(index, values)
+            interpreter.invoke()
+            return [interpreter.get_tensor(index) for index in self._outputs]
 
 
 Invoke = Callable[[Sequence[Array]], Sequence[Array]]

@@ -31,7 +31,7 @@ class _Bridge(ctypes.Structure):
 class Bridged:
     """`functions` is C++ that uses the wrapper. Calling one of them passes arrays as pointers."""
 
-    def __init__(self, folder, functions):
+    def __init__(self, folder, functions, include='#include "net_tflm.h"'):
         need_tools("g++")
         section = json.loads((folder / "manifest.json").read_text())["tflite"]
         self.flatbuffers = [(folder / stage["file"]).read_bytes() for stage in section["stages"]]
@@ -39,7 +39,7 @@ class Bridged:
         for header in _HEADERS:
             (scratch / "tensorflow/lite" / header).parent.mkdir(parents=True, exist_ok=True)
             (scratch / "tensorflow/lite" / header).write_text('#include "bridge.h"\n')
-        (scratch / "main.cc").write_text(f'#include "net_tflm.h"\nextern "C" {{\nBridge bridge;\n{functions}\n}}\n')
+        (scratch / "main.cc").write_text(f'{include}\nextern "C" {{\nBridge bridge;\n{functions}\n}}\n')
         methods = [
             f"TfLiteStatus Add{BUILTINS[code].resolver}() {{ return kTfLiteOk; }}" for code in section["operators"]
         ]
