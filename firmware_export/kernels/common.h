@@ -52,6 +52,17 @@
 #define ERNN_PLAIN_CORE /* no saturating instruction, and large constants take several */
 #endif
 
+/* Thumb assembly that calls a routine, and at its first use defines it in a section of its own. A compiler cannot
+ * tell how long repeated assembly is, and adds stack checks and counters even to a naked function. */
+#define ERNN_THUMB_CALL(name, routine)                                         \
+    ".ifndef " name "\n"                                                       \
+    ".pushsection .text." name ", \"ax\", %%progbits\n"                        \
+    ".syntax unified\n .balign 4\n .type " name ", %%function\n .thumb_func\n" \
+    name ":\n" routine ".size " name ", . - " name "\n"                        \
+    ".popsection\n"                                                            \
+    ".endif\n"                                                                 \
+    "bl " name
+
 #ifdef __GNUC__
 #define ERNN_ALIGNED_TO(bytes) __attribute__((aligned(bytes)))
 #else

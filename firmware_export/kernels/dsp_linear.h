@@ -1,7 +1,6 @@
 /* The matrix kernels of dsp.h. They need every register, so they are in assembly.
  *
- * Each shape gets a routine of its own, unrolled, which the assembler writes at its first use. It lies in its own
- * section, because a compiler cannot tell how long repeated assembly is.
+ * Each shape gets an unrolled routine of its own, which the assembler writes from the symbols that ERNN_CALL sets.
  *
  *     r0 weights   r1 operands   r2, r3 four operands   r4, r5, r6, ip weights
  *     r8, r10 the even rows' sums   r9, r11 the pairs' sums   lr, r7 their high words if they are long
@@ -217,15 +216,8 @@
         register int16_t *r2 __asm__("r2") = ernn_y;                                                          \
         register uint32_t r3 __asm__("r3") = ernn_term;                                                       \
         register int16_t *r4 __asm__("r4") = ernn_end;                                                        \
-        __asm__ volatile(".ifndef " name "\n"                                                                 \
-                         ".pushsection .text." name ", \"ax\", %%progbits\n"                                  \
-                         ".set .Lgroups, %c[count]\n .set .Llong, %c[wide]\n .set .Lshift, %c[biased] - 16\n" \
-                         ".set .Lunrolled, %c[most]\n"                                                        \
-                         ".balign 4\n .type " name ", %%function\n .thumb_func\n"                             \
-                         name ":\n" routine ".size " name ", . - " name "\n"                                  \
-                         ".popsection\n"                                                                      \
-                         ".endif\n"                                                                           \
-                         "bl " name                                                                           \
+        __asm__ volatile(".set .Lgroups, %c[count]\n .set .Llong, %c[wide]\n .set .Lshift, %c[biased] - 16\n" \
+                         ".set .Lunrolled, %c[most]\n" ERNN_THUMB_CALL(name, routine)                         \
                          : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4)                                   \
                          : [count] "n"(groups), [wide] "n"((sum_bits) > ERNN_MOST_SHORT_SUM_BITS),            \
                            [biased] "n"((shift) + 16), [most] "n"(ERNN_MOST_UNROLLED)                         \

@@ -68,18 +68,9 @@ ERNN_INLINE uint32_t ernn_narrow(void *operands, const int16_t *x, size_t size, 
 }
 
 /* In the assembly, r0 has the weights, r1 the operands, and r2 one of them. The sums are r6 to r9, then r10 to lr.
- * The stack has the operands at 0, their end at 4, y at 8, the term at 48, the shift at 52 and the end of y at 56. */
-#define ERNN_ENTER                                          \
-    ".syntax unified\n"                                     \
-    "push {r4, r5, r6, r7, lr}\n"                           \
-    "mov r4, r8\n mov r5, r9\n mov r6, r10\n mov r7, r11\n" \
-    "push {r1, r2, r3, r4, r5, r6, r7}\n"
-
-#define ERNN_LEAVE                                          \
-    "pop {r1, r2, r3, r4, r5, r6, r7}\n"                    \
-    "mov r8, r4\n mov r9, r5\n mov r10, r6\n mov r11, r7\n" \
-    "pop {r4, r5, r6, r7, pc}\n"                            \
-    ".ltorg\n"
+ * The stack has, a word each: the operands, their end, y, the term, the shift, and the end of y. */
+#define ERNN_ENTER "push {r1, r2, r3, r4, r5, r6, r7, lr}\n"
+#define ERNN_LEAVE "add sp, #24\n pop {r7, pc}\n .ltorg\n"
 
 #define ERNN_START_TILE                                     \
     "1:\n"                                                  \
@@ -110,7 +101,7 @@ ERNN_INLINE uint32_t ernn_narrow(void *operands, const int16_t *x, size_t size, 
     "adds r1, #8\n"            \
     "cmp r1, r5\n"             \
     "bne 2b\n"                 \
-    "ldr r4, [sp, #48]\n"
+    "ldr r4, [sp, #12]\n"
 
 /* Each tile sums its own term, in r4. */
 #define ERNN_ADD_SPARSE_COLUMNS \
@@ -158,51 +149,52 @@ ERNN_INLINE uint32_t ernn_narrow(void *operands, const int16_t *x, size_t size, 
 #define ERNN_FINISH_TILE(shift)              \
     "lsls r2, r4, #7\n"                      \
     "ldr r1, [sp, #8]\n"                     \
-    "ldr r3, [sp, #52]\n"                    \
+    "ldr r3, [sp, #16]\n"                    \
     ERNN_FINISH_WORD("r8", "r9", "0", shift) \
     "mov r6, r10\n mov r7, r11\n"            \
     ERNN_FINISH_WORD("ip", "lr", "8", shift) \
     "adds r0, #16\n"                         \
     "adds r1, #16\n"                         \
     "str r1, [sp, #8]\n"                     \
-    "ldr r2, [sp, #56]\n"                    \
+    "ldr r2, [sp, #20]\n"                    \
     "cmp r1, r2\n"                           \
     "bhs 5f\n"                               \
     "b 1b\n"                                 \
     "5:\n"
 
-#define ERNN_USED_BY_ASSEMBLY __attribute__((unused))
+/* A routine keeps only r7, which may be the frame pointer. */
+#define ERNN_CALL(name, add_columns, direction)                                                                  \
+    __extension__({                                                                                              \
+        register const uint32_t *r0 __asm__("r0") = w;                                                           \
+        register const uint16_t *r1 __asm__("r1") = x, *r2 __asm__("r2") = x_end;                                \
+        register int16_t *r3 __asm__("r3") = y, *r6 __asm__("r6") = y_end;                                       \
+        register uint32_t r4 __asm__("r4") = term, r5 __asm__("r5") = bits;                                      \
+        __asm__ volatile(                                                                                        \
+            ERNN_THUMB_CALL(name, ERNN_ENTER ERNN_START_TILE add_columns ERNN_FINISH_TILE(direction) ERNN_LEAVE) \
+            : "+l"(r0), "+l"(r1), "+l"(r2), "+l"(r3), "+l"(r4), "+l"(r5), "+l"(r6)                               \
+            :                                                                                                    \
+            : "r8", "r9", "r10", "r11", "ip", "lr", "cc", "memory");                                             \
+        r0;                                                                                                      \
+    })
 
-/* These need every register, the frame pointer too. Only those that a model calls take flash. */
-#define ERNN_DEFINE_KERNEL(name, add_columns, shift)                                                               \
-    __attribute__((naked)) ERNN_SHARED const uint32_t *name(                                                       \
-        const uint32_t *w ERNN_USED_BY_ASSEMBLY, const uint16_t *x ERNN_USED_BY_ASSEMBLY,                          \
-        const uint16_t *x_end ERNN_USED_BY_ASSEMBLY, int16_t *y ERNN_USED_BY_ASSEMBLY,                             \
-        uint32_t term ERNN_USED_BY_ASSEMBLY, int bits ERNN_USED_BY_ASSEMBLY, int16_t *y_end ERNN_USED_BY_ASSEMBLY) \
-    {                                                                                                              \
-        __asm__(ERNN_ENTER ERNN_START_TILE add_columns ERNN_FINISH_TILE(shift) ERNN_LEAVE);                        \
+/* Of the four routines, a model has only those that it calls. */
+ERNN_INLINE const uint32_t *ernn_tiles(int16_t *y, size_t rows, const uint32_t *w, const uint16_t *x, size_t columns,
+                                       uint32_t term, int shift, bool sparse)
+{
+    const uint16_t *const x_end = x + columns;
+    int16_t *const y_end = y + rows;
+    const uint32_t bits = (uint32_t)(shift < 0 ? -shift : shift);
+    if (sparse) {
+        return shift < 0 ? ERNN_CALL("ernn_sparse_up", ERNN_ADD_SPARSE_COLUMNS, "lsls")
+                         : ERNN_CALL("ernn_sparse_down", ERNN_ADD_SPARSE_COLUMNS, "asrs");
     }
-
-ERNN_DEFINE_KERNEL(ernn_dense_down, ERNN_ADD_DENSE_COLUMNS, "asrs")
-ERNN_DEFINE_KERNEL(ernn_dense_up, ERNN_ADD_DENSE_COLUMNS, "lsls")
-ERNN_DEFINE_KERNEL(ernn_sparse_down, ERNN_ADD_SPARSE_COLUMNS, "asrs")
-ERNN_DEFINE_KERNEL(ernn_sparse_up, ERNN_ADD_SPARSE_COLUMNS, "lsls")
-
-ERNN_INLINE const uint32_t *ernn_linear(int16_t *y, size_t rows, const uint32_t *w, const void *operands,
-                                        size_t columns, uint32_t term, int bits, int sum_bits, int shift)
-{
-    const uint16_t *const x = (const uint16_t *)operands;
-    (void)bits, (void)sum_bits;
-    return shift < 0 ? ernn_dense_up(w, x, x + columns, y, term, -shift, y + rows)
-                     : ernn_dense_down(w, x, x + columns, y, term, shift, y + rows);
+    return shift < 0 ? ERNN_CALL("ernn_dense_up", ERNN_ADD_DENSE_COLUMNS, "lsls")
+                     : ERNN_CALL("ernn_dense_down", ERNN_ADD_DENSE_COLUMNS, "asrs");
 }
 
-ERNN_INLINE const uint32_t *ernn_sparse_linear(int16_t *y, size_t rows, const uint32_t *w, const void *operands,
-                                               size_t columns, uint32_t term, int bits, int sum_bits, int shift)
-{
-    const uint16_t *const x = (const uint16_t *)operands;
-    (void)columns, (void)term, (void)bits, (void)sum_bits;
-    return shift < 0 ? ernn_sparse_up(w, x, x, y, 0, -shift, y + rows) : ernn_sparse_down(w, x, x, y, 0, shift, y + rows);
-}
+#define ernn_linear(y, rows, w, operands, columns, term, bits, sum_bits, shift) \
+    ernn_tiles(y, rows, w, operands, columns, term, shift, false)
+#define ernn_sparse_linear(y, rows, w, operands, columns, term, bits, sum_bits, shift) \
+    ernn_tiles(y, rows, w, operands, 0, term, shift, true)
 
 #endif

@@ -27,9 +27,11 @@ class InstructionSet:
         return {name: int(value) for name, value in re.findall(r"^#define ERNN_(\w+) (\d+)\b", text, re.MULTILINE)}
 
 
-_DSP = "defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && defined(__thumb2__) && __ARM_ARCH_PROFILE == 'M'"
+# Assembly that takes every register cannot spare one for the base of position-independent data.
+_OWNS_REGISTERS = "defined(__GNUC__) && !defined(__PIC__)"
+_DSP = f"{_OWNS_REGISTERS} && defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M'"
 _HELIUM = "defined(__GNUC__) && defined(__ARM_FEATURE_MVE) && defined(__OPTIMIZE__)"
-_THUMB1 = "defined(__GNUC__) && (defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__))"
+_THUMB1 = f"{_OWNS_REGISTERS} && (defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__))"
 PORTABLE = InstructionSet("portable", "", portable.pack, portable.pack_sparse)
 
 # The first whose condition holds is compiled.

@@ -58,7 +58,7 @@ CORES = [
 # The kernel tester runs on these as well.
 OTHER_BUILDS = [
     HOST.but("-O3", compiler="clang"),
-    Core("thumb1", "cortex-m0plus", "gcc", DEBUG),
+    Core("thumb1", "cortex-m0plus", "gcc", (*DEBUG, "-fstack-protector-all")),
     Core("thumb1", "cortex-m0plus", "clang", ("-Os",)),
     Core("dsp", "cortex-m4", "gcc", DEBUG),
     Core("dsp", "cortex-m4", "clang", DEBUG),

@@ -80,7 +80,7 @@ def translator(rng):
 
 
 def at_the_limits():
-    """The operators that are not fused, straight on the inputs and with their attributes at the ends of their ranges."""
+    """The operators that do not fuse, straight on the inputs and with attributes at the ends of their ranges."""
     g, full = Builder(), Format(0, -32769, 32768)
     a, b = (g.input(Port(name, 10, TIME, scale=(1.0,) * 10, offset=(0.0,) * 10)) for name in "ab")
     small = g.op("shift", [b], 10, bits=14)  # often zero
