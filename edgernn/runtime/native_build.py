@@ -20,16 +20,13 @@ from edgernn.files import replacing
 _KEPT_BUILDS = 200
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _SYSTEMS = {"linux": ("linux-gnu", ".so"), "darwin": ("macos", ".dylib"), "win32": ("windows-gnu", ".dll")}
+_AVX2 = ("AVX2", "FMA3", "F16C")
+_AVX512 = (*_AVX2, "AVX512F", "AVX512BW", "AVX512CD", "AVX512DQ", "AVX512VL", "AVX512VNNI")
+_UNREPORTED = "-bmi-bmi2-lzcnt-movbe"  # part of those levels, but not every NumPy looks for them
 # For each architecture, best first: the features that NumPy must have found, and the compiler's name for exactly
 # those. The compiler is never asked to look at the processor itself, so a build uses nothing that its key leaves out.
 _PROCESSORS = {
-    "x86_64": (
-        (
-            ("AVX2", "AVX512F", "AVX512BW", "AVX512VL", "AVX512VNNI"),
-            "x86_64+avx2+avx512f+avx512bw+avx512vl+avx512vnni-slow_3ops_lea-slow_incdec",
-        ),
-        (("AVX2",), "x86_64+avx2-slow_3ops_lea-slow_incdec"),
-    ),
+    "x86_64": ((_AVX512, f"x86_64_v4+avx512vnni{_UNREPORTED}"), (_AVX2, f"x86_64_v3{_UNREPORTED}")),
     "aarch64": ((("ASIMDDP",), "generic+dotprod"),),
 }
 
@@ -45,7 +42,9 @@ class Host:
     @property
     def instruction_set(self) -> str:
         """The one kernel header that is worth generating."""
-        return "x86" if "avx2" in self.processor else "neon" if self.architecture == "aarch64" else "portable"
+        if self.architecture == "aarch64":
+            return "neon"
+        return "portable" if self.processor == "baseline" else "x86"
 
     @classmethod
     def with_features(cls, machine: str, system: str, features: Mapping[str, bool]) -> "Host":
