@@ -26,7 +26,7 @@ _UPDATES = 4000
 _CALIBRATION_PASSAGES, _CALIBRATION_STEPS = 48, 400
 _VOCABULARY = 2000
 _UNROLLED = 64  # steps that a gradient is followed back
-_TEST_SHARE, _VALIDATION_SHARE = 0.1, 0.03
+_TEST_SHARE, _VALIDATION_SHARE = 0.1, 0.02
 _FEWEST_CHARACTERS = 500
 
 
@@ -36,9 +36,10 @@ def prepare(request: Request) -> Task:
     if len(text) < _FEWEST_CHARACTERS:
         raise EdgernnError(f"{request.data} has {len(text)} characters, but it takes {_FEWEST_CHARACTERS} or more.")
     end = len(text) if request.test is not None else int(len(text) * (1 - _TEST_SHARE))
-    cut = end - int(_VALIDATION_SHARE * len(text)) - 50
+    cut = int(_VALIDATION_SHARE * len(text)) + 50
     test = text[end:] if request.test is None else read_text(Path(request.test))
-    texts: dict[Part, str] = {"train": text[:cut], "validation": text[cut:end], "test": test}
+    # Validation takes the oldest text, since the latest is most like what the model will meet.
+    texts: dict[Part, str] = {"validation": text[:cut], "train": text[cut:end], "test": test}
     say("Characters, in this order: " + ", ".join(f"{len(piece):,} {part}" for part, piece in texts.items()) + ".")
 
     if request.tokens == "word":
@@ -60,9 +61,7 @@ class Generate(Task):
         tokens = len(parts["train"])
         batch_size = int(np.clip(tokens // (16 * unrolled), 1, 32))
         epochs = int(np.clip(round(_UPDATES * batch_size * unrolled / tokens), 1, 30))
-        self.defaults = Design(
-            units=(192,), dropout=0.1, epochs=epochs, batch_size=batch_size, learning_rate=8e-3, weight_decay=0.2
-        )
+        self.defaults = Design(units=(256,), dropout=0.05, epochs=epochs, batch_size=batch_size, learning_rate=7e-3)
 
     @staticmethod
     def loss(tokens: Any, logits: Any) -> Any:
