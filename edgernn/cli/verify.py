@@ -37,7 +37,7 @@ def _show(result: Result) -> None:
 @click.command("verify")
 @click.argument("folder", type=PATH, metavar="DIR")
 @click.argument("data", type=PATH)
-@click.option("--target", type=click.Choice(list(TARGETS)), help="Where the C runs: in QEMU, or on the host.")
+@click.option("--target", metavar="TARGET", help=f"One of {', '.join(TARGETS)}.  [default: host]")
 @click.option("--port", help="The serial port of a board that runs the export's harness.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Run an even spread of N sequences.")
 @json_option

@@ -6,23 +6,15 @@ Three more have no inputs: `input` (name), `const` (value) and `state` (name, in
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from edgernn.ir.graph import Array, Node
 from edgernn.ir.log_mel import log_mel_of
 
-Meaning = Callable[..., Any]  # yields an array
+Meaning = Callable[..., Array]
 
 SOURCES = frozenset({"input", "const", "state"})
-# These only move elements, so they mean the same on integers.
-MOVES: dict[str, Meaning] = {
-    "copy": lambda node, x: x,  # onto a slower clock
-    "concat": lambda node, *parts: np.concatenate(parts, axis=1),
-    "slice": lambda node, x: x[:, node["start"] : node["start"] + node.size],
-    "gather": lambda node, x: x[:, node["indices"]],
-}
 # Element i of the result depends on element i of each input; an input of size 1 stands for every element.
 ELEMENTWISE = frozenset(
     {"add", "sub", "mul", "div", "max", "min", "hypot", "greater", "select", "mix", "clip"}
@@ -60,6 +52,10 @@ def _linear(node: Node, *parts: Array) -> Array:
     return (parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)) @ node["weights"].T + node["bias"]
 
 
+def _select(node: Node, flag: Array, a: Array, b: Array) -> Array:
+    return np.where(flag != 0, a, b)
+
+
 def _softmax(node: Node, x: Array, mask: Array | None = None) -> Array:
     """Within each of `groups` equal runs. Elements whose mask is zero get zero, even if all of them are."""
     grouped = in_groups(x if mask is None else np.where(mask != 0, x, -1e30), node["groups"])
@@ -68,6 +64,25 @@ def _softmax(node: Node, x: Array, mask: Array | None = None) -> Array:
     return shares if mask is None else shares * (mask != 0)
 
 
+def _copy(node: Node, x: Array) -> Array:
+    """Onto a slower clock."""
+    return x
+
+
+def _concat(node: Node, *parts: Array) -> Array:
+    return np.concatenate(parts, axis=1)
+
+
+def _slice(node: Node, x: Array) -> Array:
+    return x[:, node["start"] : node["start"] + node.size]
+
+
+def _gather(node: Node, x: Array) -> Array:
+    return x[:, node["indices"]]
+
+
+# These only move elements, so they mean the same on integers.
+MOVES: dict[str, Meaning] = {"copy": _copy, "concat": _concat, "slice": _slice, "gather": _gather}
 REAL: dict[str, Meaning] = {
     **MOVES,
     "linear": _linear,
@@ -81,7 +96,7 @@ REAL: dict[str, Meaning] = {
     "min": lambda node, a, b: np.minimum(a, b),
     "hypot": lambda node, a, b: np.hypot(a, b),
     "greater": lambda node, a, b: (a > b).astype(a.dtype),
-    "select": lambda node, flag, a, b: np.where(flag != 0, a, b),
+    "select": _select,
     "mix": lambda node, share, a, b: b + share * (a - b),  # share must lie in [0, 1]
     "clip": lambda node, x: np.minimum(np.maximum(x, node["low"]), node["high"]),
     "sigmoid": lambda node, x: 0.5 * np.tanh(0.5 * x) + 0.5,
