@@ -3,29 +3,15 @@
 from edgernn.backends.plan import Plan
 from edgernn.files import FIRMWARE
 
-_PRELUDE = """\
-#include "src/{name}.c"
-
-#ifdef _WIN32
-#define EXPORTED __declspec(dllexport)
-/* The library is linked without a C runtime, so it has nothing to set up. */
-int DllMainCRTStartup(void *module, unsigned reason, void *reserved) {{ return 1; }}
-#else
-#define EXPORTED __attribute__((visibility("default")))
-#endif
-
-#define MODEL(suffix) {name}##suffix
-"""
-
 
 def binding_source(plan: Plan) -> str:
     """To be compiled on its own, beside the folder `src`. `runtime/native_library.py` calls what it exports."""
     model, prefix = plan.model, plan.name.upper()
-    macros: dict[str, object]
+    macros: dict[str, object] = {"MODEL(suffix)": f"{plan.name}##suffix"}
     if model.streams:
         graph = model.graphs[0]
         tokens = [port.kind == "token" for port in model.inputs]
-        macros = {
+        macros |= {
             "INPUT_SIZE": f"{prefix}_INPUT_SIZE",
             "OUTPUT_SIZE": f"{prefix}_OUTPUT_SIZE",
             "OUTPUT_PERIOD": max(graph.nodes[index].clock.period for index in graph.outputs.values()),
@@ -36,7 +22,8 @@ def binding_source(plan: Plan) -> str:
         ports = [f"ports[{index}]" for index in range(len(model.inputs + model.outputs))]
         steps = [f"steps[{index}]" for index in range(len(model.fewest_steps))]
         arguments = ports[: len(model.inputs)] + steps + ports[len(model.inputs) :]
-        macros = {"MAX_STEPS": plan.max_steps or 0, "RUN_ARGUMENTS": ", ".join(arguments)}
+        macros |= {"MAX_STEPS": plan.max_steps or 0, "RUN_ARGUMENTS": ", ".join(arguments)}
     definitions = "".join(f"#define {name} {value}\n" for name, value in macros.items())
-    body = (FIRMWARE / "native" / ("stepping.c" if model.streams else "running.c")).read_text(encoding="utf-8")
-    return _PRELUDE.format(name=plan.name) + definitions + "\n" + body
+    files = ("library.c", "stepping.c" if model.streams else "running.c")
+    bodies = [(FIRMWARE / "native" / name).read_text(encoding="utf-8") for name in files]
+    return "\n".join([f'#include "src/{plan.name}.c"\n', definitions, *bodies])

@@ -95,7 +95,7 @@ def compile_library(files: Files, main: str, host: Host, output: Path) -> None:
         system, suffix = _SYSTEMS[host.system]
         command = [str(_zig()), "cc", "-target", f"{host.architecture}-{system}", f"-mcpu={host.processor}"]
         command += ["-std=c99", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector", "-shared"]
-        command += ["-ffp-contract=off", *_link_options(host), main, "-o", f"library{suffix}"]
+        command += ["-ffp-contract=off", "-DERNN_UNFUSED=", *_link_options(host), main, "-o", f"library{suffix}"]
         caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
         done = subprocess.run(
             command, cwd=scratch, env=os.environ | caches, input="", capture_output=True, text=True, errors="replace"

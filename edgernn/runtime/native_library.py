@@ -19,17 +19,7 @@ from edgernn.runtime.stream import Signature, Stream, as_sample
 LibraryFor = Callable[[int], Path]
 
 # In the order of `native_python` in stepping.c.
-_PYTHON_FUNCTIONS = (
-    "PyObject_GetBuffer",
-    "PyBuffer_Release",
-    "PyObject_CallFunctionObjArgs",
-    "PyTuple_GetItem",
-    "PyLong_AsVoidPtr",
-    "PyErr_Clear",
-    "Py_IncRef",
-    "Py_DecRef",
-)
-_WIDEST_VECTOR = 64  # bytes
+_PYTHON_FUNCTIONS = ("PyObject_CallFunctionObjArgs", "PyTuple_GetItem", "PyLong_AsVoidPtr", "Py_IncRef", "Py_DecRef")
 
 
 def _open_library(path: Path) -> ctypes.CDLL:
@@ -43,10 +33,24 @@ def _open_library(path: Path) -> ctypes.CDLL:
         ) from None
 
 
-def _model_memory(library: ctypes.CDLL) -> Array:
-    """Room for one state, or for the work on one sequence."""
-    room = np.empty(ctypes.c_size_t.in_dll(library, "native_memory").value + _WIDEST_VECTOR, np.uint8)
-    return room[-room.ctypes.data % _WIDEST_VECTOR :]
+def _constant(library: ctypes.CDLL, name: str) -> int:
+    return ctypes.c_size_t.in_dll(library, name).value
+
+
+def _for_c(values: Array, dtype: Any) -> Array:
+    array = np.ascontiguousarray(values, dtype)
+    return array if array.flags.aligned else array.copy()
+
+
+def _introduce_python(library: ctypes.CDLL) -> None:
+    """Fill in `native_python`, once an array is seen to have its data and its dtype where stepping.c looks for them."""
+    array, header = np.empty(1, np.float32), object.__basicsize__
+    fields = (ctypes.c_void_p * 6).from_address(id(array) + header)
+    if (fields[0], fields[5]) != (array.ctypes.data, id(array.dtype)):
+        raise EdgernnError(f'the native back end cannot use NumPy {np.__version__}. Use the back end "tflite".')
+    functions = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_FUNCTIONS]
+    values = [header, id(np.ndarray), id(array.dtype), *functions]
+    (ctypes.c_void_p * len(values)).in_dll(library, "native_python")[:] = values
 
 
 class NativeStream(Stream):
@@ -61,10 +65,10 @@ class SteppingStream(NativeStream):
         self._library = library = _open_library(path)
         pointer, size, flag = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_bool
         library.native_reset.argtypes, library.native_reset.restype = [pointer], None
-        library.native_steps.argtypes, library.native_steps.restype = (
-            [pointer, pointer, size, pointer, flag, flag],
-            size,
-        )
+        for run in (library.native_run, library.native_run_raw):
+            run.argtypes, run.restype = [pointer, pointer, size, pointer, flag], size
+        self._input_size = sum(port.size for port in signature.inputs)
+        self._period = next((port.timeline.period for port in signature.outputs if port.timeline), None)
         tokens = [port.kind == "token" for port in signature.inputs]
         self._real_type = np.int32 if all(tokens) else np.float32
         self._raw_type = np.int32 if any(tokens) else np.int16
@@ -72,23 +76,21 @@ class SteppingStream(NativeStream):
         for port in signature.outputs:
             self._columns[port.name] = slice(self._output_size, self._output_size + port.size)
             self._output_size += port.size
-        self._state = _model_memory(library)
-        self._state_address = self._state.ctypes.data
+        self._new_state = ctypes.c_char * _constant(library, "native_memory")
+        self._state = self._new_state()
         self.reset()
+        _introduce_python(library)
         self._step_packed = self._built_in_step(lambda inputs: self._side_by_side(inputs, self._real_type), None)
         if len(signature.outputs) == 1:
             self.step = self._built_in_step(self._convert, signature.outputs[0].shape)  # type: ignore[method-assign]
 
     def _built_in_step(self, convert: Callable[[Any], Array], shape: Any) -> Callable[[Any], Any]:
         """`convert` must raise, or return one whole sample: the C trusts it. It is not called for float32 arrays."""
-        python = ctypes.pythonapi
-        addresses = (ctypes.c_void_p * len(_PYTHON_FUNCTIONS)).in_dll(self._library, "native_python")
-        addresses[:] = [ctypes.cast(python[name], ctypes.c_void_p).value for name in _PYTHON_FUNCTIONS]
         new_output = np.empty(self._output_size if shape is None else shape, np.float32).copy
-        bound_to = (self._state_address, convert, new_output, None, self._state)
+        bound_to = (ctypes.addressof(self._state), convert, new_output, None, self._state)
         new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
         definition = ctypes.addressof(ctypes.c_char.in_dll(self._library, "native_step"))
-        step: Callable[[Any], Any] = new_function(("PyCFunction_NewEx", python))(definition, bound_to, None)
+        step: Callable[[Any], Any] = new_function(("PyCFunction_NewEx", ctypes.pythonapi))(definition, bound_to, None)
         return step
 
     def _convert(self, x: Any) -> Array:
@@ -98,7 +100,7 @@ class SteppingStream(NativeStream):
             return self._side_by_side(samples, self._real_type)
         if type(x) is int and ports[0].size == 1 and 0 <= x < (ports[0].vocabulary or 0):
             return np.array(x, np.int32)
-        return np.ascontiguousarray(as_sample(ports[0], x), self._real_type)
+        return _for_c(as_sample(ports[0], x), self._real_type)
 
     def _side_by_side(self, inputs: Mapping[str, Array], dtype: Any) -> Array:
         """The ports in one row a step. A port that has no time is repeated in each."""
@@ -106,36 +108,30 @@ class SteppingStream(NativeStream):
         if len(parts) > 1:
             steps = max(map(len, parts))
             parts = [np.hstack([np.broadcast_to(part, (steps, part.shape[1])) for part in parts])]
-        return np.require(parts[0], dtype, "CA")
+        return _for_c(parts[0], dtype)
 
     def reset(self) -> None:
-        self._library.native_reset(self._state_address)
+        self._library.native_reset(self._state)
 
     def _step(self, inputs: dict[str, Array]) -> Mapping[str, Array] | None:
         y = self._step_packed(inputs)
         return None if y is None else {name: y[columns] for name, columns in self._columns.items()}
 
-    def _steps(self, x: Array, real: bool) -> dict[str, Array]:
-        if x.shape[1] != sum(port.size for port in self.signature.inputs):
-            raise EdgernnError(f"the model does not take {x.shape[1]} values a step.")
-        timelines = [port.timeline for port in self.signature.outputs if port.timeline]
-        rows = len(x) // timelines[0].period + 1 if timelines else 1
-        y = np.zeros((rows, self._output_size), np.float32 if real else np.int16)
-        state = _model_memory(self._library)
-        address = state.ctypes.data
-        self._library.native_reset(address)
-        count = self._library.native_steps(address, x.ctypes.data, len(x), y.ctypes.data, real, bool(timelines))
-        y = y[:count]
+    def _steps(self, run: Callable[..., int], x: Array, dtype: Any) -> dict[str, Array]:
+        if x.ndim != 2 or x.shape[1] != self._input_size:
+            raise EdgernnError(f"the model takes {self._input_size} values a step, and got shape {x.shape}.")
+        y = np.empty((len(x) // self._period + 1 if self._period else 1, self._output_size), dtype)
+        y = y[: run(self._new_state(), x.ctypes.data, len(x), y.ctypes.data, bool(self._period))]
         return {
             port.name: np.ascontiguousarray(y[slice(None) if port.timeline else -1, self._columns[port.name]])
             for port in self.signature.outputs
         }
 
     def _run(self, inputs: dict[str, Array]) -> Mapping[str, Array]:
-        return self._steps(self._side_by_side(inputs, self._real_type), real=True)
+        return self._steps(self._library.native_run, self._side_by_side(inputs, self._real_type), np.float32)
 
     def run_raw(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return self._steps(self._side_by_side(inputs, self._raw_type), real=False)
+        return self._steps(self._library.native_run_raw, self._side_by_side(inputs, self._raw_type), np.int16)
 
 
 class SequenceStream(NativeStream):
@@ -159,18 +155,18 @@ class SequenceStream(NativeStream):
     def run_raw(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         axes = {port.timeline.axis: len(inputs[port.name]) for port in self.signature.inputs if port.timeline}
         library, longest = self._library, max(axes.values(), default=0)
-        if longest > ctypes.c_size_t.in_dll(library, "native_most_steps").value:
+        if longest > _constant(library, "native_most_steps"):
             self._library = library = _open_library(self._library_for(longest))
         arrays = []
         for port in self.signature.inputs:
-            values = np.require(inputs[port.name], np.int32 if port.kind == "token" else np.int16, "CA")
+            values = _for_c(inputs[port.name], np.int32 if port.kind == "token" else np.int16)
             arrays.append(values.reshape(axes[port.timeline.axis] if port.timeline else 1, port.size))
         outputs = {}
         for port in self.signature.outputs:
             rows = [int(port.timeline.length(axes.get(port.timeline.axis)))] if port.timeline else []
             outputs[port.name] = np.empty((*rows, port.size), np.int16)
         arrays += outputs.values()
-        work = _model_memory(library)
+        work = np.empty(_constant(library, "native_memory"), np.uint8)
         library.native_run.restype = ctypes.c_bool
         pointers = (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
         steps = (ctypes.c_size_t * len(axes))(*axes.values())

@@ -3,6 +3,7 @@
 The Raspberry Pi wrapper carries this module, so it needs only NumPy and plain descriptions of the ports.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -76,7 +77,7 @@ def as_sequence(port: Port, values: Any) -> Array:
         array = np.pad(array, (0, -len(array) % port.size)).reshape(-1, port.size)
     if 0 < port.time_axis < array.ndim:
         array = np.moveaxis(array, port.time_axis, 0)
-    if not array.ndim or np.prod(array.shape[1:]) != port.size:
+    if not array.ndim or math.prod(array.shape[1:]) != port.size:
         raise EdgernnError(
             f'input "{port.name}" takes one sequence of {port.size} values a step, with no batch axis, '
             f"and got shape {np.shape(values)}."

@@ -5,10 +5,15 @@
 
 #include "common.h"
 
+/* A build with -ffp-contract=off may define this as nothing, and then gets vector code. */
+#ifndef ERNN_UNFUSED
+#define ERNN_UNFUSED volatile
+#endif
+
 /* Round half away from zero and saturate. NaN gives zero, and is found by its bits so that -ffast-math keeps it. */
 ERNN_INLINE int16_t ernn_from_real(float real, float offset, float gain)
 {
-    volatile float product = (real - offset) * gain;
+    ERNN_UNFUSED float product = (real - offset) * gain;
     const float scaled = product;
     uint32_t bits;
     memcpy(&bits, &scaled, sizeof bits);
@@ -28,7 +33,7 @@ ERNN_INLINE int32_t ernn_token_from_real(float real)
 
 ERNN_INLINE float ernn_to_real(int16_t integer, float scale, float offset)
 {
-    volatile float product = (float)integer * scale;
+    ERNN_UNFUSED float product = (float)integer * scale;
     return product + offset;
 }
 

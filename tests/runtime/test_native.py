@@ -147,7 +147,7 @@ def test_run_lets_other_threads_go_on():
     try:
         worker.start()
         while not in_the_library and (frame := sys._current_frames().get(worker.ident)):
-            in_the_library = "native_steps" in linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+            in_the_library = "self._new_state()" in linecache.getline(frame.f_code.co_filename, frame.f_lineno)
             worker.join(0.001)
     finally:
         sys.setswitchinterval(interval)
