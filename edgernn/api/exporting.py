@@ -1,7 +1,7 @@
 """`edgernn.export`: from a trained model to the export folder."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -106,6 +106,7 @@ def export(
     input_scale: float | Sequence[float] | None = None,
     window: int | None = None,
     hop: int | None = None,
+    scalars: Mapping[str, float] | None = None,
 ) -> dict[str, Any]:
     """Write a `.keras`, `.h5` or `.onnx` file, or a live Keras model, to an export folder.
 
@@ -120,7 +121,7 @@ def export(
 
     is_onnx = path and path.suffix.lower() == ".onnx"
     width = step_width(calib) if is_onnx and calib is not None else None
-    source = _with_window(read_model(model, window, width), window, hop)
+    source = _with_window(read_model(model, window, width, scalars), window, hop)
     scale, calib = _input_scale(source, input_scale), _calibration_source(path, calib)
     sequences = read_samples(calib, source, "train").inputs
     called = str(calib) if isinstance(calib, str | PathLike) else "the calibration data"
@@ -179,4 +180,4 @@ def export(
     files |= page.render(plan, manifest, held_out.probe.inputs)
     write_folder(folder, _finish(files, manifest))
     reported = ("name", "formats", "precision", "error", "refined_layers", "error_by_layer", "streams", "window", "hop")
-    return {"folder": str(folder), **{key: manifest.get(key) for key in reported}}
+    return {"folder": str(folder), "origin": source.origin, **{key: manifest.get(key) for key in reported}}

@@ -20,6 +20,7 @@ def show_errors(result: Result) -> None:
 
 
 def _show(result: Result) -> None:
+    click.echo(f"Read {result['origin']}.\n")
     show_errors(result)
     name = result["name"]
     if not result["streams"]:
@@ -53,6 +54,15 @@ def _show(result: Result) -> None:
 )
 @click.option("--window", type=int, help="Steps between resets of the state.  [default: as trained]")
 @click.option("--hop", type=int, help="Steps between the ends of windows.  [default: the window]")
+@click.option(
+    "--set",
+    "scalars",
+    type=(str, float),
+    multiple=True,
+    callback=lambda context, option, pairs: dict(pairs),
+    metavar="INPUT VALUE",
+    help="Fix a scalar input of an ONNX model, such as its sample rate.",
+)
 @json_option
 def command(model: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Write a .keras, .h5 or .onnx model as C, TFLite and ONNX."""

@@ -1,5 +1,6 @@
 """Choosing the reader for a model."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,12 @@ _WAYS_OUT = {
 }
 
 
-def read_model(source: str | PathLike[str] | Any, steps: int | None = None, width: int | None = None) -> Model:
+def read_model(
+    source: str | PathLike[str] | Any,
+    steps: int | None = None,
+    width: int | None = None,
+    scalars: Mapping[str, float] | None = None,
+) -> Model:
     """A `.keras`, `.h5` or `.onnx` file, or a live Keras model. `steps` and `width` fill in sizes it leaves open."""
     if isinstance(source, str | PathLike):
         path = Path(source)
@@ -26,7 +32,9 @@ def read_model(source: str | PathLike[str] | Any, steps: int | None = None, widt
         if path.suffix.lower() == ".onnx":
             from edgernn.importers.onnx import read_onnx
 
-            return read_onnx(path, steps, width)
+            return read_onnx(path, steps, width, scalars)
+    if scalars:
+        raise EdgernnError("--set is for the scalar inputs of an .onnx model.")
     from edgernn.importers.keras import read_keras
 
     return read_keras(source, steps)

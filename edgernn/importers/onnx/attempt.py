@@ -23,7 +23,7 @@ from edgernn.importers.onnx.tensors import (
     tensor_of,
     without_sample,
 )
-from edgernn.importers.onnx.trace import Trace
+from edgernn.importers.onnx.trace import Manner, Trace
 from edgernn.importers.onnx.walk import Walker, obstacles_in
 from edgernn.ir.builder import TIME, Value
 from edgernn.ir.graph import Array
@@ -49,7 +49,7 @@ class Source:
 
     file: OnnxFile
     budget: Budget
-    tokens: frozenset[str]
+    tokens: Mapping[str, int]  # by input, its vocabulary
     fixed: Mapping[str, Array]  # inputs that are given a constant
     dropped: frozenset[str] = frozenset()  # outputs
 
@@ -73,14 +73,14 @@ class Attempt:
 def _port(t: Trace, source: Source, layout: Layout, declared: Declared) -> Tensor:
     role, dtype = layout.roles[declared.name], declared.dtype or np.dtype(np.float32)
     kind: Any = "token" if declared.name in source.tokens else "real" if dtype.kind == "f" else "count"
-    port = Port(declared.name, math.prod(t.budget.allow(role.shape)), TIME, kind)
+    port = Port(declared.name, math.prod(t.budget.allow(role.shape)), TIME, kind, source.tokens.get(declared.name))
     if layout.lengths:
         shape = tuple(size for axis, size in enumerate(role.shape) if axis not in (role.batch, role.time))
         place = role.time - (role.batch is not None and role.batch < role.time) if role.time else 0
         port = replace(port, timeline=None if role.time is None else Timeline(role.axis), shape=shape, time_axis=place)
     value = t.g.input(port)
-    if kind == "token":
-        t.vocabularies[value.index] = 0
+    if port.vocabulary:
+        t.tokens.add_input(value, port.vocabulary)
     time = None if role.time is None else t.time.on(role.time, Timeline(role.axis))
     return Tensor(_over_batch(t, ids_of(value).reshape(role.shape), role), time, dtype)
 
@@ -113,7 +113,9 @@ def _result(t: Trace, layout: Layout, name: str, y: Tensor) -> tuple[Value, Port
         y = t.time.spread(y)
         ids, batch = _without_batch(t, y)
     value = t.g.vector(ids)
-    if not layout.lengths:
+    if layout.one_step:
+        value = t.g.last(t.time.stepping(value, TIME))
+    elif not layout.lengths:
         return t.time.stepping(value, TIME), Port(name, value.size, TIME)
     time = y.time.axis if y.time else None
     shape = tuple(size for axis, size in enumerate(ids.shape) if axis not in (batch, time))
@@ -131,12 +133,12 @@ def _states(t: Trace, pair: Pair, shape: tuple[int, ...]) -> tuple[Tensor, list[
     return Tensor(ids.reshape(shape)), states
 
 
-def attempt(source: Source, layout: Layout, pairs: Sequence[Pair] = (), strict: bool = False) -> Attempt:
+def attempt(source: Source, layout: Layout, pairs: Sequence[Pair] = (), manner: Manner = Manner.FULL) -> Attempt:
     lengths = {
         axis: np.full(CASES, length) if length else PROBE_LENGTHS + 1000 * place
         for place, (axis, length) in enumerate(layout.lengths.items())
     }
-    t, graph = Trace(source.file, source.budget, lengths, layout.batch, strict), source.file.graph
+    t, graph = Trace(source.file, source.budget, lengths, layout.batch, manner), source.file.graph
     made, states = Attempt(source, layout, t), {}
     for pair in pairs:
         made.inputs[pair.input], states[pair.output] = _states(t, pair, layout.roles[pair.input].shape)
@@ -174,10 +176,7 @@ def to_model(made: Attempt, origin: str) -> Model:
     used = {index: port for index, port in zip(nodes, t.g.ports, strict=True) if index in live}
     if not used:
         raise UnsupportedModel(["its outputs do not depend on its inputs"])
-    t.g.ports = [
-        replace(port, name="x" if len(used) == 1 else port.name, vocabulary=t.vocabularies.get(index) or None)
-        for index, port in used.items()
-    ]
+    t.g.ports = [replace(port, name="x" if len(used) == 1 else port.name) for port in used.values()]
     for index, port in zip(used, t.g.ports, strict=True):
         draft.nodes[index].attrs["name"] = port.name
     taken, results = {port.name for port in t.g.ports}, {}
@@ -195,7 +194,7 @@ def to_model(made: Attempt, origin: str) -> Model:
     return replace(
         model,
         outputs=[replace(port, name=name) for name, (_, port) in results.items()],
-        steps=max(fixed, default=None),
+        steps=max(fixed, default=1 if made.layout.one_step else None),
         parameters=t.parameters,
         origin=origin,
     )

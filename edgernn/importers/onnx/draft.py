@@ -12,6 +12,7 @@ from edgernn.importers.onnx.tensors import constants_in, places_in, sources_in
 from edgernn.ir.builder import Builder, Operand, Value
 from edgernn.ir.graph import Array, Node
 from edgernn.ir.schedule import Timeline
+from edgernn.layers import masks
 
 
 def attribute_key(attrs: dict[str, Any]) -> tuple[Any, ...]:
@@ -35,17 +36,17 @@ class SharingBuilder(Builder):
         self.budget = budget
         self._arrays: dict[tuple[Any, ...], Array] = {}
         self._known: dict[tuple[Any, ...], Value] = {}
-        self._keeps_state = True
+        self._keeps_state = self._shares = True
 
     def _shared(self, array: Array) -> Array:
         self.budget.spend(array.size // 16)
-        key = (array.dtype, array.shape, hashlib.sha1(np.ascontiguousarray(array), usedforsecurity=False).digest())
+        key = (array.dtype, array.shape, hashlib.sha1(np.ascontiguousarray(array).data, usedforsecurity=False).digest())
         return self._arrays.setdefault(key, array)
 
     def _add(self, op: str, inputs: Sequence[Value], size: int, timeline: Timeline | None, **attrs: Any) -> Value:
         self.budget.allow([size])
         self.budget.add_node()
-        if op in ("state", "input"):
+        if op in ("state", "input") or not self._shares:
             return super()._add(op, inputs, size, timeline, **attrs)
         attrs = {name: self._shared(attr) if isinstance(attr, np.ndarray) else attr for name, attr in attrs.items()}
         key = (op, tuple(x.index for x in inputs), size, timeline, attribute_key(attrs))
@@ -77,6 +78,14 @@ class SharingBuilder(Builder):
     def update(self, state: Value, value: Value) -> Value:
         return super().update(state, value) if self._keeps_state else value
 
+    def differs(self, a: Operand, b: Operand) -> Value:
+        x, other = map(self.as_value, (a, b) if isinstance(a, Value) else (b, a))
+        self._shares = False  # it marks the constants that it makes
+        try:
+            return masks.differs(self, x, other)
+        finally:
+            self._shares = True
+
     def value(self, index: int) -> Value:
         return self._value(int(index))
 
@@ -85,8 +94,9 @@ class SharingBuilder(Builder):
 
     def operands_of(self, value: Operand, op: str) -> list[Value]:
         """The inputs of the node that yields this value, if it is that operator."""
-        made_so = isinstance(value, Value) and self.node(value).op == op
-        return [self.value(index) for index in self.node(value).inputs] if made_so else []  # type: ignore[arg-type]
+        if not isinstance(value, Value) or self.node(value).op != op:
+            return []
+        return [self.value(index) for index in self.node(value).inputs]
 
     def number_in(self, value: Value) -> float | None:
         node = self.node(value)

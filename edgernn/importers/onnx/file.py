@@ -65,6 +65,14 @@ class OnnxGraph:
     def producers(self) -> dict[str, OnnxNode]:
         return {name: node for node in self.nodes for name in node.outputs}
 
+    def constant(self, name: str) -> Array | None:
+        """A tensor that the file spells out, as far as can be told without tracing."""
+        node = self.producers.get(name)
+        if node and node.op in ("Identity", "Cast") and node.inputs:
+            node = self.producers.get(name := node.inputs[0])
+        found = node.attrs.get("value", node.attrs.get("value_int")) if node and node.op == "Constant" else None
+        return self.constants.get(name, np.asarray(found) if isinstance(found, np.ndarray | int) else None)
+
 
 @dataclass(frozen=True)
 class OnnxFile:

@@ -2,18 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from edgernn.errors import EdgernnError
 from edgernn.importers.onnx.file import Declared, OnnxFile, OnnxNode
 from edgernn.importers.onnx.limits import MAX_BATCH
 from edgernn.ir.builder import TIME
 from edgernn.ir.graph import Array
 
-_PASS_ALONG = {"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose"}
-_PASS_ALONG |= {"Unsqueeze"}
+_PASS_ALONG = {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
 _MOST_LAYOUTS = 24
 _MOST_COMBINATIONS = 4096
 
@@ -36,58 +37,45 @@ class Layout:
     lengths: dict[str, int | None] = field(default_factory=dict)  # by axis; None where the file leaves it open
     batch: int = 1
     open_batch: bool = False
+    one_step: bool = False  # each call is a whole sequence, of length one
 
 
-def _users(file: OnnxFile, name: str) -> Iterator[tuple[OnnxNode, str]]:
-    """The nodes that take this tensor's values, however they were rearranged or cast, and the name they take."""
+def _users(file: OnnxFile, name: str) -> Iterator[OnnxNode]:
+    """The nodes that take this tensor's value, however it was reshaped or cast."""
     names = {name}
     for node in file.graph.every_node():
-        yield from ((node, taken) for taken in node.inputs if taken in names)
         if node.op in _PASS_ALONG and node.inputs[:1] and node.inputs[0] in names:
             names.update(node.outputs)
+        elif not names.isdisjoint(node.inputs):
+            yield node
 
 
-def _constant(file: OnnxFile, name: str) -> Array | None:
-    node = file.graph.producers.get(name)
-    found = node.attrs.get("value", node.attrs.get("value_int")) if node and node.op == "Constant" else None
-    return file.graph.constants.get(name, None if found is None else np.asarray(found))
+def fixed_inputs(file: OnnxFile, chosen: Mapping[str, float]) -> dict[str, Array]:
+    """The scalars that the user has set, and those such as a sample rate that only pick a branch.
 
-
-def holds_tokens(file: OnnxFile, port: Declared) -> bool:
-    """Whether it indexes a table. Keras gives tokens as floats, so its type cannot tell."""
-    tables = [
-        node.inputs[0] for node, taken in _users(file, port.name) if node.op == "Gather" and node.inputs[1:] == (taken,)
-    ]
-    computed = {name for x in file.graph.inputs for name in _descendants(file, x.name)} if tables else set()
-    return any(table not in computed for table in tables)
-
-
-def _descendants(file: OnnxFile, name: str) -> set[str]:
-    names = {name}
-    for node in file.graph.every_node():
-        if not names.isdisjoint(node.inputs):
-            names.update(node.outputs)
-    return names
-
-
-def switches(file: OnnxFile) -> dict[str, Array]:
-    """Integer inputs such as a sample rate, which only pick a branch, set to the number that they are compared with."""
-    found = {}
-    for port in file.graph.inputs:
-        if port.dims in ((), (1,)) and port.dtype and port.dtype.kind in "iu":
-            users = [node for node, _ in _users(file, port.name) if node.op not in _PASS_ALONG]
-            numbers = [value for node in users for name in node.inputs if (value := _constant(file, name)) is not None]
-            if numbers and numbers[0].size == 1 and all(node.op == "Equal" for node in users):
-                found[port.name] = numbers[0].astype(port.dtype).reshape(() if port.dims == () else (1,))
-    return found
+    The latter default to the number that they are first compared with.
+    """
+    scalars = {port.name: port for port in file.graph.inputs if port.dims in ((), (1,))}
+    if unknown := chosen.keys() - scalars.keys():
+        raise EdgernnError(f'--set names "{min(unknown)}", but its scalar inputs are {list(scalars) or "none"}')
+    values: dict[str, Any] = dict(chosen)
+    for name, port in scalars.items():
+        users = list(_users(file, name)) if port.dtype and port.dtype.kind in "iu" else []
+        numbers = [value for node in users for x in node.inputs if (value := file.graph.constant(x)) is not None]
+        if numbers and numbers[0].size == 1 and all(node.op == "Equal" for node in users):
+            values.setdefault(name, numbers[0].item())
+    with np.errstate(all="ignore"):
+        return {
+            name: np.full((1,) * len(scalars[name].dims or ()), value).astype(scalars[name].dtype)
+            for name, value in values.items()
+        }
 
 
 def with_width(dims: tuple[int | str, ...], width: int) -> tuple[int, ...]:
     """Open sizes are 1, but for the last, which makes up `width` values if it can."""
     sizes = [size if isinstance(size, int) else 1 for size in dims]
-    if (open_axes := [axis for axis, size in enumerate(dims) if isinstance(size, str)]) and width % math.prod(
-        sizes
-    ) == 0:
+    open_axes = [axis for axis, size in enumerate(dims) if isinstance(size, str)]
+    if open_axes and width % math.prod(sizes) == 0:
         sizes[open_axes[-1]] = width // math.prod(sizes)
     return tuple(sizes)
 

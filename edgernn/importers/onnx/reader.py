@@ -1,7 +1,7 @@
 """Choosing how to read a file: as a streaming model, or else along whichever axis its recurrence takes for time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +9,18 @@ import numpy as np
 from edgernn.errors import UnsupportedModel
 from edgernn.importers.onnx.attempt import Attempt, Pair, Source, attempt, to_model
 from edgernn.importers.onnx.file import OnnxFile
-from edgernn.importers.onnx.layouts import Layout, Role, holds_tokens, layouts, switches, with_width
-from edgernn.importers.onnx.limits import Budget
+from edgernn.importers.onnx.layouts import Layout, Role, fixed_inputs, layouts, with_width
+from edgernn.importers.onnx.limits import Budget, TooLarge
 from edgernn.importers.onnx.states import may_stream, pair_states
 from edgernn.importers.onnx.time_axes import NotTime
+from edgernn.importers.onnx.tokens import vocabularies
+from edgernn.importers.onnx.trace import Manner
+from edgernn.importers.onnx.walk import Blocked, unsupported
 from edgernn.ir.model import Model
 
 # Values in one call, where neither the file nor the caller says: a single step, or else a block of audio.
 _ASSUMED_WIDTHS = (1, 512)
+_LONGEST_BLOCK = 16
 
 
 def _calls(source: Source, width: int | None) -> Iterator[Layout]:
@@ -36,7 +40,7 @@ def _calls(source: Source, width: int | None) -> Iterator[Layout]:
 
 def _find_states(source: Source, width: int | None) -> tuple[Layout, list[Pair]] | None:
     for layout in _calls(source, width) if may_stream(source) else ():
-        if not (probe := attempt(source, layout)).obstacles:
+        if not (probe := attempt(source, layout, manner=Manner.SKETCH)).obstacles:
             pairs = pair_states(probe)
             return (layout, pairs) if pairs else None
     return None
@@ -45,11 +49,14 @@ def _find_states(source: Source, width: int | None) -> tuple[Layout, list[Pair]]
 def _takes_sequences(source: Source, layout: Layout, pairs: list[Pair], width: int | None) -> bool:
     """Whether one call is a whole sequence, from a state that the caller merely may give.
 
-    That is so if the model looks backwards, or if the calibration data has the width of one of its steps.
+    That is so if the model looks backwards, or if the data has the width of one of its steps. Without data, a long
+    call is taken for one.
     """
     if any(node.attrs.get("direction") in ("reverse", "bidirectional") for node in source.file.graph.every_node()):
         return True
     shape = next(role.shape for name, role in layout.roles.items() if name not in {pair.input for pair in pairs})
+    if width is None:
+        return len(shape) > 2 and math.prod(shape[:-1]) > _LONGEST_BLOCK
     return len(shape) > 1 and shape[-1] == width != math.prod(shape)
 
 
@@ -64,13 +71,18 @@ def _keeps_samples_apart(made: Attempt) -> bool:
     return not made.layout.open_batch or not attempt(made.source, replace(made.layout, batch=2)).obstacles
 
 
+def _has_one_step(layout: Layout) -> bool:
+    shape = max((role.shape for role in layout.roles.values()), key=len)
+    return len(shape) == 3 and shape[:2] == (1, 1)
+
+
 def _best_attempt(source: Source, options: list[Layout]) -> Attempt:
     """The first layout whose time a recurrence steps along; failing that, the first that works at all."""
     tried: dict[int, Attempt] = {}
     timed = [place for place, layout in enumerate(options) if layout.lengths]
     for place in timed:
         try:
-            made = tried[place] = attempt(source, options[place], strict=True)
+            made = tried[place] = attempt(source, options[place], manner=Manner.STRICT)
         except NotTime:
             continue
         if made.trace.time.recurrent >= made.layout.lengths.keys() and not made.obstacles:
@@ -82,6 +94,10 @@ def _best_attempt(source: Source, options: list[Layout]) -> Attempt:
     confirmed = [made for made in map(result, timed) if made.trace.time.recurrent & made.layout.lengths.keys()]
     if confirmed:
         return max(confirmed, key=lambda made: (not made.obstacles, made.progress))
+    single = [replace(layout, one_step=True) for layout in options if not layout.lengths and _has_one_step(layout)]
+    for made in (attempt(source, layout) for layout in single):
+        if made.trace.initial_sources and not made.obstacles and _keeps_samples_apart(made):
+            return made
     # A plain vector that no recurrence takes apart is one step.
     is_vector = all(len(port.dims or ()) < 3 and port.name not in source.tokens for port in source.inputs)
     order = sorted(range(len(options)), key=lambda place: (place in timed) == is_vector)
@@ -117,12 +133,15 @@ def _choose(source: Source, steps: int | None, width: int | None) -> tuple[Attem
     return _best_attempt(source, fixed), notes
 
 
-def read(file: OnnxFile, steps: int | None, width: int | None) -> Model:
-    tokens = frozenset(port.name for port in file.graph.inputs if holds_tokens(file, port))
-    source = Source(file, Budget(file.nodes, file.weights), tokens, switches(file))
+def read(file: OnnxFile, steps: int | None, width: int | None, scalars: Mapping[str, float]) -> Model:
+    source = Source(file, Budget(file.nodes, file.weights), vocabularies(file), fixed_inputs(file, scalars))
     if not source.inputs:
         raise UnsupportedModel(["it has no input but one that picks a branch"])
-    made, notes = _choose(source, steps, width)
+    try:
+        made, notes = _choose(source, steps, width)
+    except TooLarge as error:
+        unknown = [line for node in file.graph.every_node() for line in unsupported(file, node)]
+        raise UnsupportedModel([f"it is past the limits: {error}", *Blocked(*unknown).obstacles]) from None
     if made.obstacles:
         raise UnsupportedModel(made.obstacles)
     return to_model(made, "; ".join([file.origin, *notes]))

@@ -133,8 +133,8 @@ class Roller:
             held = {state: values[like] for state, like in pattern.states.items()}
             # The first step has no form in common with the rest: the exporter has folded its initial state away.
             pairs = [(like, self._at.get((self._places[like].form, step))) for like in pattern.states.values() if step]
-            if (place := step - (pattern.last + 1 - len(column))) >= 0:
-                pairs.append((column[-1], column[place]))
+            if pattern.last - step < len(column):
+                pairs.append((column[-1], column[step - pattern.last - 1]))
             if not all(x is not None and np.allclose(values[y], self._expected[x], 1e-5, 1e-6) for y, x in pairs):
                 return False
         return True

@@ -175,6 +175,13 @@ def shapes_of(x: Traced) -> Array:
     return shapes
 
 
+def spans_all(lengths: Traced, x: Traced, axis: int) -> bool:
+    """Whether each sample's length is known to be that of the whole axis."""
+    return not isinstance(lengths, Tensor) and bool(
+        np.equal(cases_of(lengths, "length").T, shapes_of(x)[:, axis]).all()
+    )
+
+
 def moved(x: Any, move: Callable[[Array], Array], **time_changes: Any) -> Any:
     """Rearrange a constant, or one step of a tensor."""
     if not isinstance(x, Tensor):

@@ -66,6 +66,12 @@ class TimeAxes:
     def stepping(self, value: Value, timeline: Timeline) -> Value:
         return value if value.timeline else self.g.repeat(value, timeline)
 
+    def own_timeline(self, x: Tensor, axis: int) -> Timeline | None:
+        """A decoder steps over vectors that were computed once, such as a repeated summary."""
+        sources = [self.g.value(source) for source in np.unique(sources_in(x.ids)) if source >= 0]
+        computed_once = self.lengths and not (x.time or self.counter or any(source.timeline for source in sources))
+        return Timeline("", count=x.ids.shape[axis]) if computed_once and x.ids.shape[axis] > 1 else None
+
     def map(self, x: Tensor, change: Callable[[Value], Value], invariants: bool = False) -> tuple[Array, Any]:
         """Pass each source's elements through `change`, which may yield several values for each.
 
@@ -107,7 +113,8 @@ class TimeAxes:
 
     def pick(self, x: Tensor, places: Array) -> Tensor:
         """One step, whose place is given for each case."""
-        assert (time := x.time)
+        time = x.time
+        assert time
         lengths = np.array(time.lengths)
         if ((places < -lengths) | (places >= lengths)).any():
             raise EdgernnError(f"it takes step {places[0]} of {lengths[0]}")
@@ -142,7 +149,8 @@ class TimeAxes:
     def within_step(self, x: Any, axes: Sequence[int] = ()) -> Any:
         """The tensor in a form where these axes are not time, and no padding is pending."""
         time = time_of(x)
-        return self.spread(x) if time and (time.axis in axes or any(time.padding)) else x
+        # A loop's body has a step of its own, which must not be confused with that of a sequence it looks over.
+        return self.spread(x) if time and (time.axis in axes or any(time.padding) or self.counter) else x
 
     def _along_time(self, operand: Traced, ids: Array, time: Time, width: int) -> Array | None:
         """One step of an operand that has no time axis of its own, if it can follow this one."""
@@ -156,7 +164,7 @@ class TimeAxes:
         if isinstance(operand, Tensor) or width > 1:
             return None
         steps = np.moveaxis(ids, time.axis, 0)
-        if (steps.T == constant_ids(np.arange(size))).all():
+        if np.all(np.equal(steps.T, constant_ids(np.arange(size)))):
             return np.full_like(ids.take([0], time.axis), ids_of(self.g.step_number(time.timeline))[0])
         step = unroll(self.g, self.g.vector(steps), size, time.timeline)
         return np.moveaxis(ids_of(step).reshape(steps[:1].shape), 0, time.axis)
@@ -168,7 +176,7 @@ class TimeAxes:
         def widened(x: Traced) -> Tensor:
             tensor, extra = self.within_step(tensor_of(x)), rank - x.ndim
             axis = tensor.time and tensor.time.axis + extra
-            return moved(tensor, lambda ids: ids.reshape((1,) * extra + ids.shape), axis=axis)  # type: ignore[no-any-return]
+            return moved(tensor, lambda ids: ids.reshape((1,) * extra + ids.shape), axis=axis)
 
         tensors = [widened(x) for x in operands]
         times = {(x.time, x.ids.shape[x.time.axis]) for x in tensors if x.time}
@@ -176,8 +184,8 @@ class TimeAxes:
             time, width = times.pop()
             pairs = zip(operands, tensors, strict=True)
             arrays = [x.ids if x.time else self._along_time(source, x.ids, time, width) for source, x in pairs]
-            if all(array is not None for array in arrays):
-                return arrays, time  # type: ignore[return-value]
+            if len(lined_up := [array for array in arrays if array is not None]) == len(arrays):
+                return lined_up, time
         return [self.spread(x).ids for x in tensors], None
 
     def reshape(self, x: Any, shapes: Any) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,8 @@ from edgernn.importers.onnx.tensors import (
     without_sample,
 )
 from edgernn.importers.onnx.time_axes import TimeAxes
-from edgernn.ir.builder import Operand, Value
+from edgernn.importers.onnx.tokens import Tokens
+from edgernn.ir.builder import Value
 from edgernn.ir.graph import Array
 
 # From distinct rows of ids, `[rows, width]`, to the ids of their results, `[rows, any width]`.
@@ -33,15 +35,21 @@ Compute = Callable[[Array], Array]
 _SORTING_COST = 16  # of one element, against copying it
 
 
+class Manner(Enum):
+    FULL = auto()
+    STRICT = auto()  # gives up as soon as the supposed time axis is used as if it held features
+    SKETCH = auto()  # only the structure matters, so a long block of steps is cut short
+
+
 class Trace:
     """One attempt to turn a file into a draft."""
 
-    def __init__(self, file: OnnxFile, budget: Budget, lengths: dict[str, Array], batch: int, strict: bool) -> None:
-        self.file, self.budget, self.batch = file, budget, batch
+    def __init__(self, file: OnnxFile, budget: Budget, lengths: dict[str, Array], batch: int, manner: Manner) -> None:
+        self.file, self.budget, self.batch, self.manner = file, budget, batch, manner
         self.g = SharingBuilder(budget)
-        self.time = TimeAxes(self.g, lengths, strict)
+        self.time = TimeAxes(self.g, lengths, manner is Manner.STRICT)
         self.roller = Roller(self.time)
-        self.vocabularies: dict[int, int] = {}  # by the draft node of each token input; 0 until it is looked up
+        self.tokens = Tokens(self.g)
         self.initial_sources: list[set[int]] = []  # for each recurrent node, where its initial state comes from
         self.parameters: dict[str, int] = {}
 
@@ -104,36 +112,18 @@ class Trace:
         largest_first = sorted(range(len(arrays)), key=lambda place: -arrays[place].size)
 
         def compute(rows: Array) -> Array:
+            if self.tokens.cover(rows):
+                return np.stack([ids_of(self.tokens.apply(function, list(row))) for row in rows])
             sources, results = sources_in(rows), np.empty((len(rows), 1), np.int64)
             # One node for each combination of sources, in the order in which a source holds its elements.
             leading = [place for place in largest_first if (sources[:, place] >= 0).any()][:1]
             order = np.lexsort((*rows.T[leading], *sources.T))
             for group in np.split(order, np.flatnonzero(np.diff(sources[order], axis=0).any(axis=1)) + 1):
-                parts = [self.g.operand(ids[:1] if is_uniform(ids, 0) else ids) for ids in rows[group].T]
+                parts: list[Any] = [self.g.operand(ids[:1] if is_uniform(ids, 0) else ids) for ids in rows[group].T]
                 if not any(isinstance(part, Value) for part in parts):
-                    parts[0] = self.g.const(parts[0])  # type: ignore[arg-type]
+                    parts[0] = self.g.const(parts[0])
                 results[group, 0] = ids_of(function(*parts))
             return results
 
         ids = self.rowwise(np.stack(np.broadcast_arrays(*arrays), axis=-1), compute)[..., 0]
         return Tensor(ids, time, dtype or operands[0].dtype)
-
-    def greater(self, a: Operand, b: Operand) -> Value:
-        """A token cannot be computed with, so a table answers for it: one row past the number stands for the rest."""
-        for token, number, compare in ((a, b, np.greater), (b, a, np.less)):
-            if isinstance(token, Value) and self._is_token(token):
-                if isinstance(number, Value) or np.size(number) > 1:
-                    raise EdgernnError("it compares tokens with more than one number")
-                (rows,) = self.budget.allow([max(np.ravel(number)[0], 0) + 2])
-                table = compare(np.arange(rows), number)[:, None]
-                return self.g.concat(*(self.g.lookup(table, part) for part in self.g.split(token, token.size)))
-        return self.g.elementwise("greater", a, b)
-
-    def differs(self, a: Operand, b: Operand) -> Value:
-        return self.greater(a, b) + self.greater(b, a)
-
-    def _is_token(self, value: Value) -> bool:
-        node = self.g.node(value)
-        return value.index in self.vocabularies or (
-            node.op in ("slice", "gather") and node.inputs[0] in self.vocabularies
-        )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgernn.errors import EdgernnError
-from edgernn.importers.onnx.file import OnnxGraph, OnnxNode, Reference
+from edgernn.importers.onnx.file import OnnxFile, OnnxGraph, OnnxNode, Reference
 from edgernn.importers.onnx.limits import MAX_NESTING, TooLarge
 from edgernn.importers.onnx.tensors import CASES, NEEDS_LENGTH, Tensor, Varying, elements_of, varying
 from edgernn.importers.onnx.trace import Trace
@@ -79,6 +79,15 @@ def _refusal(node: OnnxNode, reason: object) -> str:
     return f'node "{node.name}" ({node.op}): {reason}'
 
 
+def unsupported(file: OnnxFile, node: OnnxNode) -> list[str]:
+    if node.op in file.functions:
+        return []
+    if node.op not in OPERATORS:
+        return [_refusal(node, _ADVICE.get(node.op, "this operator is not supported"))]
+    unknown = sorted(node.attrs.keys() - (_parameters(OPERATORS[node.op]) - {"call"}))
+    return [_refusal(node, f'its attribute "{name}" is not supported') for name in unknown]
+
+
 class Walker:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -104,19 +113,13 @@ class Walker:
             self._depth -= 1
         return [_look_up(scope, port.name, "the graph's output") for port in graph.outputs]
 
-    def _unsupported(self, node: OnnxNode) -> list[str]:
-        if node.op in self.trace.file.functions:
-            return []
-        if node.op not in OPERATORS:
-            return [_refusal(node, _ADVICE.get(node.op, "this operator is not supported"))]
-        unknown = sorted(node.attrs.keys() - (_parameters(OPERATORS[node.op]) - {"call"}))
-        return [_refusal(node, f'its attribute "{name}" is not supported') for name in unknown]
-
     def _visit(self, node: OnnxNode, scope: ChainMap[str, Any]) -> Sequence[Any]:
         inputs = [_look_up(scope, name, f'node "{node.name}"') if name else None for name in node.inputs]
-        if obstacles := obstacles_in(inputs) + self._unsupported(node):
+        if obstacles := obstacles_in(inputs) + unsupported(self.trace.file, node):
             inner = [x for graph in node.attrs.values() if isinstance(graph, OnnxGraph) for x in graph.every_node()]
-            return [Blocked(*obstacles, *(line for x in inner for line in self._unsupported(x)))] * len(node.outputs)
+            return [Blocked(*obstacles, *(line for x in inner for line in unsupported(self.trace.file, x)))] * len(
+                node.outputs
+            )
         try:
             with self.trace.g.layer(node.name):
                 outputs = self._apply(Call(self, node, scope), inputs)

@@ -29,7 +29,7 @@ def test_conformance(case, tmp_path):
         got = float_stream(model).run(sequence)
         for ours, theirs in zip(got.values() if isinstance(got, dict) else [got], expected, strict=True):
             theirs = theirs.take(sample, 0 if batch_first else -2)
-            assert_close(ours if len(sequence) > 1 else ours.reshape(theirs.shape), theirs)
+            assert_close(ours, theirs)
 
 
 def cell_file(folder, op, attributes, ways, batch="B"):
@@ -101,3 +101,9 @@ def test_time_is_the_axis_that_the_cell_steps_along(shape, tmp_path):
     )
     channels_first = file(f"{batch},{features},{time}", "Transpose <perm=[2,0,1]>")
     assert imports_faithfully(channels_first, x.transpose(1, 2, 0), output_axes=[1]).inputs[0].time_axis == 1
+
+
+def test_a_sequence_of_one_step_keeps_its_shapes(tmp_path):
+    text = """(float[B,1,3] x) => (y) {
+        t = Transpose <perm=[1,0,2]> (x)  all, h = GRU <hidden_size=4> (t, w, r)  y = Squeeze(h, zero) }"""
+    assert imports_faithfully(write(tmp_path, text, w=(1, 12, 3), r=(1, 12, 4), zero=[0]), normal(2, 1, 3)).steps == 1

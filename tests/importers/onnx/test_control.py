@@ -14,13 +14,13 @@ CELL = """a = MatMul(now, w)  b = MatMul(h, r)  c = Add(a, b)  z = Sigmoid(c)  n
           kept = Mul(z, h)  rest = Sub(unit, z)  fresh = Mul(rest, n)  next = Add(kept, fresh)  out = Identity(next)"""
 
 
-def keras_loop(folder, shape, place="t", until="steps"):
+def keras_loop(folder, shape, place="t", until="steps", read="now = Gather(by_time, {place})"):
     """As tf2onnx writes a recurrent layer that has no ONNX operator of its own."""
     text = f"""(float[{shape},3] x) => (y, last) {{ {START}
         go = Less(zero, steps)  fewer = Sub(steps, one)
         count, last, same, all = Loop (steps, go, zero, start, r) <body = step (
             int64 turn, bool going, int64 t, float[B,4] h, float[4,4] carried) => (bool more, int64 t1, next, held, out) {{
-            mirrored = Sub(fewer, t)  now = Gather(by_time, {place})  {CELL.replace("(h, r)", "(h, carried)")}
+            mirrored = Sub(fewer, t)  {read.format(place=place)}  {CELL.replace("(h, r)", "(h, carried)")}
             t1 = Add(t, one)  more = Less(t1, {until})  held = Identity(carried)
         }}>
         y = Transpose <perm=[1,0,2]> (all) }}"""
@@ -36,6 +36,11 @@ def test_a_keras_loop_is_a_recurrence(shape, tmp_path):
 
 def test_a_loop_may_run_backwards(tmp_path):
     assert not imports_faithfully(keras_loop(tmp_path, "B,T", place="mirrored"), normal(2, 6, 3)).streams
+
+
+def test_a_loop_may_look_over_the_sequence_that_it_steps_along(tmp_path):
+    read = "own = Gather(by_time, t)  mixed = Mul(by_time, own)  now = ReduceMax <keepdims=0> (mixed, i0)"
+    assert not imports_faithfully(keras_loop(tmp_path, "B,6", read=read), normal(2, 6, 3)).streams
 
 
 def test_a_loop_that_stops_early_is_written_out_or_refused(tmp_path):

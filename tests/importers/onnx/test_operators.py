@@ -32,6 +32,9 @@ STREAMS = [
     "y = ReduceSumSquare(h, i1)",
     "y = LayerNormalization(h, v, variance)",
     "y = MatMul(h, v)",
+    'y = Einsum <equation="btf,gf->bgt"> (h, m)',
+    'y = Einsum <equation="btf,btg->bfg"> (h, x)',
+    "a = IsNaN(h) y = Where(a, naught, h)",
     "a = Gather <axis=1> (h, last) y = Gemm <transB=1, alpha=0.5, beta=2.0> (a, m, v)",
     "a = Gather <axis=1> (h, first) b = Gather <axis=1> (h, last) y = Sub(a, b)",
     "s = Shape(h) n = Gather(s, one) k = Sub(n, one) y = Gather <axis=1> (h, k)",
@@ -150,3 +153,11 @@ def test_tokens_given_as_floats_are_looked_up_and_masked(tmp_path):
     path = write(tmp_path, text, table=(9, 4), naught=0.0, i1=[1], i2=[2])
     (port,) = imports_faithfully(path, np.float32([[3, 8, 1, 0, 0], [0, 2, 2, 7, 1]])).inputs
     assert (port.kind, port.vocabulary) == ("token", 9)
+
+
+def test_arithmetic_on_tokens_goes_into_the_table(tmp_path):
+    """Keras wraps negative tokens around, and a loop in Python looks up one step at a time."""
+    text = """(int64[2,4] x) => (y, z) {
+        negative = Less(x, zero)  wrapped = Add(x, nine)  tokens = Where(negative, wrapped, x)  later = Sub(tokens, one)
+        y = Gather(table, later)  third = Gather <axis=1> (x, two)  z = Gather(table, third) }"""
+    imports_faithfully(write(tmp_path, text, table=(9, 4), zero=0, one=1, two=2, nine=9), np.array([[3, 8, 1, 0]] * 2))

@@ -72,10 +72,12 @@ def test_a_second_sequence_is_not_taken_for_a_state(tmp_path):
 
 def test_a_scalar_that_picks_a_branch_is_not_an_input(tmp_path):
     text = """(float[B,T,4] x, int64 sr) => (y) { usual = Equal(sr, rate)
-        y = If (usual) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Acos(x) }> }"""
+        y = If (usual) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Abs(x) }> }"""
     model = read_onnx(write(tmp_path, text, rate=16000))
     assert "sr = 16000" in model.origin
     assert_close(float_stream(model).run(normal(3, 4)), -normal(3, 4))
+    other = read_onnx(tmp_path / "model.onnx", scalars={"sr": 8000})
+    assert_close(float_stream(other).run(normal(3, 4)), abs(normal(3, 4)))
 
 
 @pytest.fixture

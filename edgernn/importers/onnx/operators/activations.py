@@ -8,11 +8,10 @@ import numpy as np
 from edgernn.errors import EdgernnError
 from edgernn.importers.onnx.draft import SharingBuilder
 from edgernn.importers.onnx.operators.arithmetic import combine, square_root
-from edgernn.importers.onnx.tensors import Tensor, Traced, constant
+from edgernn.importers.onnx.tensors import Traced
 from edgernn.importers.onnx.trace import Trace
 from edgernn.importers.onnx.walk import operator
 from edgernn.ir.builder import Builder, Value
-from edgernn.ir.ops import REAL
 from edgernn.layers import activations as functions
 
 Function = Callable[[Any, Value], Value]
@@ -20,13 +19,8 @@ Function = Callable[[Any, Value], Value]
 
 def _apply(t: Trace, function: Function, x: Traced) -> Any:
     def fold(array: Any) -> Any:
-        """Run the nodes that the function would add, so that its meaning is written once."""
-        g = Builder()
-        result, values = function(g, g.const(array)), list[Any]()
-        for node in g.draft.nodes:
-            inputs = [values[source] for source in node.inputs]
-            values.append(REAL[node.op](node, *inputs) if inputs else node["value"][None])
-        return values[result.index].reshape(array.shape)
+        g = Builder()  # which works out whatever is given only constants
+        return g.draft.nodes[function(g, g.const(array)).index]["value"].reshape(array.shape)
 
     return combine(t, fold, function, x)
 
@@ -63,9 +57,13 @@ def leaky_relu(t: Trace, x: Traced, *, alpha: float = 0.01) -> Any:
 
 
 @operator("PRelu")
-def parametric_relu(t: Trace, x: Tensor, slope: Traced) -> Any:
-    slopes = constant(slope, "slope")
-    return combine(t, lambda array, _: np.where(array < 0, array * slopes, array), functions.leaky_relu, x, slopes)
+def parametric_relu(t: Trace, x: Traced, slope: Traced) -> Any:
+    def lower(g: SharingBuilder, value: Value, slopes: Any) -> Value:
+        if isinstance(slopes, Value):
+            return functions.relu(g, value) + g.clip(value, high=0) * slopes
+        return functions.leaky_relu(g, value, slopes)
+
+    return combine(t, lambda array, slopes: np.where(array < 0, array * slopes, array), lower, x, slope)
 
 
 @operator("ThresholdedRelu")

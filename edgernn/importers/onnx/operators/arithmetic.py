@@ -12,6 +12,7 @@ from edgernn.importers.onnx.draft import SharingBuilder
 from edgernn.importers.onnx.tensors import (
     BOOL,
     NEEDS_LENGTH,
+    ZERO,
     Tensor,
     Traced,
     Varying,
@@ -57,9 +58,9 @@ def _as_mix(g: SharingBuilder, kept: Operand, rest: Operand) -> Value | None:
 def _as_step_towards(g: SharingBuilder, b: Operand, step: Operand) -> Value | None:
     """`b + share * (a - b)`."""
     factors = g.operands_of(step, "mul")
-    for share, difference in (factors, factors[::-1]) if factors and isinstance(b, Value) else ():
+    for share, difference in (factors, factors[::-1]) if factors else ():
         terms = g.operands_of(difference, "sub")
-        if terms and terms[1].index == b.index and g.node(share).op == "sigmoid":  # type: ignore[union-attr]
+        if terms and isinstance(b, Value) and terms[1].index == b.index and g.node(share).op == "sigmoid":
             return g.mix(share, *terms)
     return None
 
@@ -97,9 +98,10 @@ def _mul(g: SharingBuilder, a: Any, b: Any) -> Any:
     if not isinstance(a, Value):
         a, b = b, a
     for x, factor in ((a, b), (b, a)):
-        quotient = g.operands_of(factor, "div")
+        inverse, *gain = g.operands_of(factor, "mul") or [factor]  # Keras multiplies by its gain first
+        quotient = g.operands_of(inverse, "div")
         if quotient and g.number_in(quotient[0]) == 1 and (normal := _over_root_mean_square(g, x, quotient[1])):
-            return normal
+            return normal * gain[0] if gain else normal
     return a if _is(b, 1) else a * b
 
 
@@ -199,6 +201,8 @@ def where(t: Trace, flag: Traced, a: Traced, b: Traced) -> Any:
             return Tensor(np.where(chosen != 0, *options), time, a.dtype)
 
     def select(flag: Operand, *options: Operand) -> Value:
+        if not isinstance(flag, Value) and np.size(flag) == 1 and isinstance(chosen := options[not flag], Value):
+            return chosen
         finite = [x if isinstance(x, Value) else np.maximum(x, -1e30) for x in options]
         return t.g.select(t.g.as_value(flag), *finite)
 
@@ -209,7 +213,7 @@ def _comparison(name: str, fold: Callable[[Array, Array], Array], lower: Callabl
     @operator(name, takes_lengths=True)
     def compare(t: Trace, a: Traced, b: Traced) -> Any:
         if not (varied := [x for x in (a, b) if isinstance(x, Varying)]):
-            return combine(t, fold, lambda g, a, b: lower(t, a, b), a, b, dtype=BOOL)
+            return combine(t, fold, lower, a, b, dtype=BOOL)
         counts = any(x.counts for x in varied)
         # The cases cannot speak for every length, except against the 1, 0 and -1 of shape arithmetic.
         if not counts and any((constant(x, "input") > 1).any() for x in (a, b) if not isinstance(x, Varying)):
@@ -218,11 +222,17 @@ def _comparison(name: str, fold: Callable[[Array, Array], Array], lower: Callabl
         return varying(np.stack([combine(t, fold, lower, *pair, dtype=BOOL) for pair in pairs]), counts)
 
 
-_comparison("Equal", np.equal, lambda t, a, b: 1 - t.differs(a, b))
-_comparison("Greater", np.greater, lambda t, a, b: t.greater(a, b))
-_comparison("Less", np.less, lambda t, a, b: t.greater(b, a))
-_comparison("GreaterOrEqual", np.greater_equal, lambda t, a, b: 1 - t.greater(b, a))
-_comparison("LessOrEqual", np.less_equal, lambda t, a, b: 1 - t.greater(a, b))
+_comparison("Equal", np.equal, lambda g, a, b: 1 - g.differs(a, b))
+_comparison("Greater", np.greater, lambda g, a, b: g.elementwise("greater", a, b))
+_comparison("Less", np.less, lambda g, a, b: g.elementwise("greater", b, a))
+_comparison("GreaterOrEqual", np.greater_equal, lambda g, a, b: 1 - g.elementwise("greater", b, a))
+_comparison("LessOrEqual", np.less_equal, lambda g, a, b: 1 - g.elementwise("greater", a, b))
+
+
+@operator("IsNaN")
+def is_nan(t: Trace, x: Traced) -> Any:
+    """Integers have no NaN, and calibration refuses a model that yields one."""
+    return Tensor(np.full_like(x.ids, ZERO), x.time, BOOL) if isinstance(x, Tensor) else np.isnan(constant(x, "input"))
 
 
 @operator("Not")

@@ -97,7 +97,7 @@ def _stacked(t: Trace, step: Traced, time: Time, axis: int = 0) -> Tensor:
     if time_of(step):
         raise EdgernnError("it yields a whole sequence at every step")
     stacked = unsqueeze(t, tensor_of(step), [axis])
-    return replace(stacked, time=t.time.on(axis_in(stacked, axis), time.timeline))  # type: ignore[no-any-return]
+    return replace(stacked, time=t.time.on(axis_in(stacked, axis), time.timeline))
 
 
 def _unchanged(body: OnnxGraph, place: int) -> bool:
@@ -109,12 +109,17 @@ def _unchanged(body: OnnxGraph, place: int) -> bool:
     return name == body.inputs[2 + place].name
 
 
-def _time_read_by(body: OnnxGraph, carried: Sequence[Traced], call: Call) -> Time | None:
+def _sequence_read_by(t: Trace, body: OnnxGraph, carried: Sequence[Traced], call: Call) -> tuple[Time, Call] | None:
+    """The time of the first sequence that the body indexes. A repeated vector becomes a sequence for the purpose."""
     given = call.scope.new_child({port.name: value for port, value in zip(body.inputs[2:], carried, strict=True)})
     for node in body.nodes:
-        x = given.get(node.inputs[0]) if node.op == "Gather" else None
-        if isinstance(x, Tensor) and (time := x.time_on(axis_in(x, node.attrs.get("axis", 0)))):
-            return time
+        if node.op == "Gather" and isinstance(x := given.get(node.inputs[0]), Tensor):
+            axis = axis_in(x, node.attrs.get("axis", 0))
+            if time := x.time_on(axis):
+                return time, call
+            if node.inputs[0] in call.scope and is_uniform(x.ids, axis) and (timeline := t.time.own_timeline(x, axis)):
+                repeated = Tensor(x.ids.take([0], axis), time := t.time.on(axis, timeline), x.dtype)
+                return time, replace(call, scope=call.scope.new_child({node.inputs[0]: repeated}))
     return None
 
 
@@ -156,11 +161,11 @@ def _stack_turns(t: Trace, turns: list[list[Traced]], axes: Sequence[int]) -> li
 @operator("Loop", takes_lengths=True)
 def loop(t: Trace, limit: Any, condition: Any, *carried: Traced, body: OnnxGraph, call: Call) -> list[Any]:
     going_on = condition is None or constant(condition, "condition").item()
-    if going_on and (time := _time_read_by(body, carried, call)):
+    if going_on and (found := _sequence_read_by(t, body, carried, call)):
         try:
-            return _recurrence(t, body, limit, carried, time, call)
+            return _recurrence(t, body, limit, carried, *found)
         except (EdgernnError, Blocked):
-            if time.is_open:
+            if found[0].is_open:
                 raise
     turns: list[list[Traced]] = []
     for turn in count() if limit is None else range(constant(limit, "trip count").item()):

@@ -1,7 +1,7 @@
 """Sliding filters. Along time they keep a delay line; within a step, each position is its own product."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from edgernn.errors import EdgernnError
 from edgernn.importers.onnx.operators.arithmetic import add, maximum, mul
-from edgernn.importers.onnx.tensors import Tensor, Traced, constant, in_every_case, shapes_of, tensor_of
+from edgernn.importers.onnx.tensors import NEEDS_LENGTH, Tensor, Traced, constant, in_every_case, shapes_of, tensor_of
 from edgernn.importers.onnx.trace import Trace
 from edgernn.importers.onnx.walk import Call, operator
 from edgernn.ir.graph import Array
@@ -51,8 +51,8 @@ def _filters(x: Tensor, sizes: Any, strides: Any, dilations: Any, pads: Any, aut
         if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
             ends = in_every_case([same_padding(size, stride, dilation, steps) for steps in shapes_of(x)[:, axis]])
             before, after = ends if auto_pad == "SAME_UPPER" else ends[::-1]
-            if x.time and x.time.axis == axis and stride > 1:
-                _ = x.time.steps  # the padding depends on it
+            if x.time and x.time.axis == axis and x.time.is_open and stride > 1:
+                raise EdgernnError(NEEDS_LENGTH)
         else:
             before, after = {"NOTSET": pads[place::count] if pads else (0, 0), "VALID": (0, 0)}[auto_pad]
         if min(size, stride, dilation) < 1 or min(before, after) < 0:
@@ -64,7 +64,7 @@ def _filters(x: Tensor, sizes: Any, strides: Any, dilations: Any, pads: Any, aut
 def _take_padding(t: Trace, x: Tensor, filters: list[_Filter]) -> Tensor:
     """Let the filter along time take on the zeros that a Pad left pending. Lay out time if no delay line can serve."""
     if not (time := x.time) or time.axis < 2:
-        return t.time.within_step(x, [1])  # type: ignore[no-any-return]
+        return t.time.within_step(x, [1])
     own = filters[time.axis - 2]
     padding = (own.padding[0] + time.padding[0], own.padding[1] + time.padding[1])
     if sum(padding) >= own.span or x.ids.shape[time.axis] > 1:
@@ -99,7 +99,8 @@ def conv(
     x = _take_padding(t, x, filters)
     for f in filters:
         if x.time and x.time.axis == f.axis:
-            ids, timeline = t.time.map(x, lambda v, f=f: taps(t.g, v, f.size, f.stride, f.dilation, f.padding), True)  # type: ignore[misc]
+            seen_by = partial(taps, t.g, size=f.size, stride=f.stride, dilation=f.dilation, padding=f.padding)
+            ids, timeline = t.time.map(x, seen_by, invariants=True)
             x = Tensor(ids, t.time.on(f.axis, timeline))
         else:
             x = replace(x, ids=f.windows(t, x.ids))
@@ -113,7 +114,7 @@ def conv(
     return t.time.settled(Tensor(np.moveaxis(ids, -1, 1), x.time))
 
 
-def _pool(t: Trace, x: Tensor, f: _Filter, largest: bool, count_padding: bool) -> Any:
+def _pool(t: Trace, x: Tensor, f: _Filter, largest: bool, count_padding: bool) -> Tensor:
     if x.time_on(f.axis) and sum(f.padding) < f.size:
         t.budget.allow([f.size, x.ids.size])
         if largest:
@@ -150,7 +151,6 @@ def pool(
             raise EdgernnError("it is dilated, or has windows that hold only padding")
         if ceil_mode and ((shapes_of(x)[:, f.axis] + sum(f.padding) - f.size) % f.stride).any():
             raise EdgernnError("its ceil_mode adds a window past the end")
-    largest = call.node.op == "MaxPool"
-    return reduce(
-        lambda y, f: _pool(t, y, f, largest, bool(count_include_pad)) if f.span * f.stride > 1 else y, filters, x
-    )
+        if f.size * f.stride > 1:
+            x = _pool(t, x, f, call.node.op == "MaxPool", bool(count_include_pad))
+    return x

@@ -11,6 +11,7 @@ from edgernn.importers.onnx.operators.shapes import squeeze, unsqueeze
 from edgernn.importers.onnx.tensors import (
     CASES,
     INT,
+    NEEDS_LENGTH,
     Tensor,
     Time,
     Traced,
@@ -19,12 +20,17 @@ from edgernn.importers.onnx.tensors import (
     cases_of,
     constant,
     elements_of,
+    ids_of,
     in_every_case,
+    in_sample,
     integers,
     is_uniform,
     moved,
+    places_in,
+    samples_in,
     shapes_of,
     sources_in,
+    spans_all,
     tensor_of,
     time_of,
     without_sample,
@@ -89,14 +95,21 @@ def split_node(
 
 
 def _embed(t: Trace, table: Array, tokens: Tensor) -> Tensor:
-    sources = np.unique(sources_in(tokens.ids)).tolist()
-    if not t.vocabularies.keys() >= set(sources):
-        raise EdgernnError("its indices are computed. Only an input of the model can index a table")
-    for source in sources:
-        t.vocabularies[source] = min(t.vocabularies[source] or len(table), len(table))
+    source = int(sources_in(tokens.ids).max())
+    if source in t.time.picks and (sources_in(tokens.ids) == source).all():  # look up every step, then take this one
+        sequence, step = t.time.picks[source]
+        assert sequence.timeline
+        ids = in_sample(ids_of(sequence)[places_in(tokens.ids)], samples_in(tokens.ids))
+        every = _embed(t, table, Tensor(ids[None], t.time.on(0, sequence.timeline), tokens.dtype))
+        return squeeze(t, t.time.pick(every, np.full(CASES, step)), [0])
+    if not t.tokens.cover(tokens.ids):
+        is_position = tokens.time and tokens.time.is_open and tokens.dtype.kind != "f" and tokens.ndim < 3
+        raise EdgernnError(NEEDS_LENGTH if is_position else "its indices are computed from more than one token")
     tokens = t.time.within_step(tokens)
     rows = table.reshape(len(table), -1)
-    ids = t.rowwise(tokens.ids[..., None], t.each(lambda token: t.g.lookup(rows, token)))
+    ids = t.rowwise(
+        tokens.ids[..., None], lambda each: np.stack([ids_of(t.tokens.look_up(rows, x)) for x in each[:, 0]])
+    )
     return Tensor(ids.reshape(tokens.ids.shape + table.shape[1:]), tokens.time, table.dtype)
 
 
@@ -167,7 +180,7 @@ def _scattered(t: Trace, x: Traced, places: tuple[Array, ...], updates: Traced, 
         x, updates = t.time.spread(tensor_of(x)), t.time.spread(tensor_of(updates))
     result = elements_of(x).copy()
     result[places] = elements_of(updates)
-    return moved(x, lambda _: result)  # type: ignore[no-any-return]
+    return moved(x, lambda _: result)
 
 
 @operator("ScatterElements", "Scatter")
@@ -175,7 +188,7 @@ def scatter_elements(
     t: Trace, x: Traced, indices: Traced, updates: Traced, *, axis: int = 0, reduction: str = "none"
 ) -> Traced:
     chosen = constant(indices, "index")
-    places = list(np.indices(chosen.shape, sparse=True))
+    places: list[Array] = list(np.indices(chosen.shape, sparse=True))
     places[axis] = chosen
     return _scattered(t, x, tuple(places), updates, reduction)
 
@@ -187,7 +200,7 @@ def scatter_nd(t: Trace, x: Traced, indices: Traced, updates: Traced, *, reducti
 
 @operator("ReverseSequence")
 def reverse_sequence(t: Trace, x: Traced, lengths: Traced, *, batch_axis: int = 1, time_axis: int = 0) -> Any:
-    if (cases_of(lengths, "length").T != shapes_of(x)[:, time_axis]).any():
+    if not spans_all(lengths, x, time_axis):
         raise EdgernnError("it reverses only part of the sequence")
     return flipped(t, x, time_axis)
 

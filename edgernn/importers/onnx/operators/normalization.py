@@ -36,8 +36,8 @@ def _masked_softmax(g: SharingBuilder, x: Value) -> Value:
 def softmax(t: Trace, x: Traced, *, axis: int | None = None) -> Any:
     x, axes = tensor_of(x), _softmax_axes(t, x, axis)
     if x.time and x.time.axis in axes and x.time.is_open:
-        powers = t.elementwise(lambda below_peak: decay(t.g, below_peak), sub(t, x, reduced(t, "max", x, axes)))
-        return div(t, powers, reduced(t, "sum", powers, axes))
+        powers = t.elementwise(lambda below_peak: decay(t.g, below_peak), sub(t, x, reduced(t, x, axes, "max")))
+        return div(t, powers, reduced(t, powers, axes, "sum"))
     return t.along(x, axes, t.each(lambda scores: _masked_softmax(t.g, scores)))
 
 

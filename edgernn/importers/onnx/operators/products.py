@@ -1,5 +1,6 @@
 """Matrix products: by weights, or of two computed tensors as in attention."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from edgernn.importers.onnx.operators.arithmetic import add, mul
 from edgernn.importers.onnx.operators.reductions import reduced
 from edgernn.importers.onnx.operators.shapes import squeeze, unsqueeze
 from edgernn.importers.onnx.tensors import (
+    CASES,
     Tensor,
     Traced,
     constant,
@@ -32,7 +34,7 @@ def _flipped(x: Traced) -> Any:
 
 def _time_from_end(x: Traced) -> int | None:
     time = time_of(x)
-    return time and time.axis - x.ndim
+    return time.axis - x.ndim if time else None
 
 
 def _of_two_tensors(t: Trace, a: Tensor, b: Traced) -> Tensor:
@@ -62,12 +64,10 @@ def matmul(t: Trace, a: Traced, b: Traced) -> Any:
     if a.ndim == 1:
         return squeeze(t, matmul(t, unsqueeze(t, a, [0]), b), [-2])
     a_shapes, b_shapes = shapes_of(a), shapes_of(b)
-    if time := next(
-        (time for x, axis in ((a, -1), (b, -2)) if _time_from_end(x) == axis and (time := time_of(x))), None
-    ):
-        if time.is_open or (_time_from_end(a), _time_from_end(b)) == (-1, -2):
-            terms = mul(t, unsqueeze(t, a, [-1]), unsqueeze(t, b, [-3]))
-            return squeeze(t, reduced(t, "sum", terms, [terms.ndim - 2]), [-2])
+    summed = [time for x, axis in ((a, -1), (b, -2)) if _time_from_end(x) == axis and (time := time_of(x))]
+    if len(summed) == 2 or any(time.is_open for time in summed):  # a running sum over time
+        terms = mul(t, unsqueeze(t, a, [-1]), unsqueeze(t, b, [-3]))
+        return squeeze(t, reduced(t, terms, [terms.ndim - 2], "sum"), [-2])
     if (a_shapes[:, -1] != b_shapes[:, -2]).any():
         raise EdgernnError(f"it multiplies {a_shapes[0].tolist()} by {b_shapes[0].tolist()}")
     if not isinstance(a, Tensor) and not isinstance(b, Tensor):
@@ -101,3 +101,36 @@ def gemm(
 
     product = scaled(matmul(t, _flipped(a) if transA else a, _flipped(b) if transB else b), alpha)
     return product if c is None else add(t, product, scaled(c, beta))
+
+
+@operator("Einsum")
+def einsum(t: Trace, *operands: Traced, equation: str) -> Any:
+    """Of two operands, as one MatMul: `[*shared, own, summed] @ [*shared, summed, own]`."""
+    given, _, result = equation.replace(" ", "").partition("->")
+    terms = given.split(",")
+    letters = "".join([*terms, result])
+    plain = letters.isalpha() and all(len(set(term)) == len(term) for term in (*terms, result))
+    if len(operands) != 2 or "->" not in equation or not plain or min(map(letters.count, letters)) < 2:
+        raise EdgernnError(f'its equation "{equation}" is not a product of two tensors with every axis named')
+    shared = [letter for letter in result if letters.count(letter) == 3]
+    summed = [letter for letter in terms[0] if letter not in result]
+    own = [[letter for letter in term if letter in result and letter not in shared] for term in terms]
+    sizes = {
+        letter: size
+        for x, term in zip(operands, terms, strict=True)
+        for letter, size in zip(term, shapes_of(x).T, strict=True)
+    }
+
+    def shaped(x: Traced, groups: list[Any]) -> Any:
+        shapes = [
+            [math.prod(int(sizes[letter][case]) for letter in group) for group in groups] for case in range(CASES)
+        ]
+        return t.time.reshape(x, shapes)
+
+    def as_matrices(place: int, rows: list[str], columns: list[str]) -> Any:
+        order = [terms[place].index(letter) for letter in shared + rows + columns]
+        return shaped(transposed(operands[place], order), [*shared, rows, columns])
+
+    order = shared + own[0] + own[1]
+    product = matmul(t, as_matrices(0, own[0], summed), as_matrices(1, summed, own[1]))
+    return transposed(shaped(product, order), [order.index(letter) for letter in result])

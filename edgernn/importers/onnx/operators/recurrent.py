@@ -11,20 +11,19 @@ from edgernn.errors import EdgernnError
 from edgernn.importers.onnx.tensors import (
     Tensor,
     Traced,
-    cases_of,
     constant,
     ids_of,
     is_uniform,
     shapes_of,
     sources_in,
+    spans_all,
     tensor_of,
     transposed,
 )
-from edgernn.importers.onnx.trace import Trace
+from edgernn.importers.onnx.trace import Manner, Trace
 from edgernn.importers.onnx.walk import Call, operator
 from edgernn.ir.builder import Builder, Operand, Value
 from edgernn.ir.graph import Array
-from edgernn.ir.schedule import Timeline
 from edgernn.layers import activations, recurrent
 from edgernn.layers.recurrent import Activation, Cell
 from edgernn.layers.sequences import unroll
@@ -67,18 +66,20 @@ def _clipped(function: Activation, limit: float | None) -> Activation:
 class _Direction:
     """The weights of one direction, with gates along their first axis in the cells' order."""
 
+    functions: list[Activation]
     kernel: Array
     recurrent: Array
     biases: Array  # [gate, for the input or the state, unit]
-    peepholes: Array | None
-    functions: list[Activation]
+    peepholes: Array | None = None
 
     def step(self, g: Builder, op: str, clip: float | None, reset_after: bool) -> Step:
         bias, (gate, *others) = self.biases.sum(axis=1), self.functions
         if reset_after:
             bias[2] = self.biases[2, 0]
         candidate = _clipped(others[0] if others else gate, clip)
-        cell = Cell(np.vstack(self.kernel), np.vstack(self.recurrent), bias.ravel(), _clipped(gate, clip), candidate)
+        cell = Cell(
+            np.concatenate(self.kernel), np.concatenate(self.recurrent), bias.ravel(), _clipped(gate, clip), candidate
+        )
         if op == "RNN":
             return lambda x, start, mask: [recurrent.rnn(g, x, cell, start[0], mask)]
         if op == "GRU":
@@ -101,28 +102,22 @@ def _within_step(t: Trace, step: Step, backwards: bool, steps: Array, start: lis
     """The ids of the output at every step, and then of the final states, for a model that takes a block in a call."""
     outputs = []
     with t.g.single_step():
-        for ids in steps[::-1] if backwards else steps:
-            start = step(t.g.vector(ids), start, None)
+        for place, ids in enumerate(steps[::-1] if backwards else steps):
+            if place < 2 or t.manner is not Manner.SKETCH:
+                start = step(t.g.vector(ids), start, None)
             outputs.append(start[0])
     return np.concatenate([ids_of(value) for value in (*(outputs[::-1] if backwards else outputs), *start)])
 
 
-def _own_timeline(t: Trace, x: Tensor) -> Timeline | None:
-    """A decoder steps over vectors that were computed once, such as a repeated summary."""
-    sources = [t.g.value(source) for source in np.unique(sources_in(x.ids)) if source >= 0]
-    computed_once = not x.time and not any(source.timeline for source in sources) and not t.time.counter
-    return Timeline("", count=len(x.ids)) if computed_once and len(x.ids) > 1 and t.time.lengths else None
-
-
 def _run(t: Trace, steps: list[Step], backwards: list[bool], x: Tensor, starts: list[Tensor], lengths: Any) -> Any:
     """`x` is `[steps, batch, inputs]`, and each start `[directions, batch, units]`."""
-    x = x if x.time_on(0) else t.time.within_step(x, [0, 2])
+    x = x if x.time_on(0) and not t.time.counter else t.time.within_step(x, [0, 2])
     rows, batch, inputs = x.ids.shape
     directions, _, units = starts[0].ids.shape
     time = x.time_on(0)
-    timeline = time.timeline if time else _own_timeline(t, x)
-    if not isinstance(lengths, Tensor) and lengths is not None:
-        lengths = None if (cases_of(lengths, "length").T == shapes_of(x)[:, 0]).all() else lengths
+    timeline = time.timeline if time else t.time.own_timeline(x, 0)
+    if lengths is not None and spans_all(lengths, x, 0):
+        lengths = None
     if lengths is not None and not timeline:
         raise EdgernnError("it has sequence lengths, but does not step along the model's time")
     if timeline:
@@ -202,7 +197,7 @@ def cells(
         kernel.reshape(ways, -1, units, inputs)[:, order],
         state.reshape(ways, -1, units, units)[:, order],
         bias.reshape(ways, 2, len(order), units).swapaxes(1, 2)[:, order],
-        None if p is None else constant(p, "peephole").reshape(ways, 3, units)[:, [0, 2, 1]],
+        *([] if p is None else [constant(p, "peephole").reshape(ways, 3, units)[:, [0, 2, 1]]]),
     ]
     each = len(_DEFAULT_ACTIVATIONS[op])
     names, settings = activations or _DEFAULT_ACTIVATIONS[op] * ways, (iter(activation_alpha), iter(activation_beta))
@@ -214,12 +209,10 @@ def cells(
         if {name.lower() for name in names[::each]} != {"sigmoid"}:
             raise EdgernnError("it couples gates that are not sigmoids")
         for part in by_gate:  # 1 - sigmoid(x) = sigmoid(-x)
-            if part is not None:
-                part[:, 1] = -part[:, 0]
+            part[:, 1] = -part[:, 0]
     functions, steps = [_activation(name, settings) for name in names], []
     for way in range(ways):
-        weights: list[Any] = [part if part is None else part[way] for part in by_gate]
-        own = _Direction(*weights, functions[way * each : (way + 1) * each])  # type: ignore[call-arg]
+        own = _Direction(functions[way * each :][:each], *(part[way] for part in by_gate))
         steps.append(own.step(t.g, op, clip, bool(linear_before_reset)))
     starts = [_start(t, given, layout, (ways, batch, units), x) for given in ((h0, c0) if op == "LSTM" else (h0,))]
     t.initial_sources.append({source for start in starts for source in np.unique(sources_in(start.ids)).tolist()})

@@ -30,7 +30,7 @@ _OVER_GROUPS: dict[str, Callable[[Builder, Value, int], Value]] = {
 }
 
 
-def reduced(t: Trace, kind: str, x: Traced, axes: list[int]) -> Any:
+def reduced(t: Trace, x: Traced, axes: list[int], kind: str) -> Any:
     """The axes stay, with a size of one."""
     if not isinstance(x, Tensor):
         return getattr(np, kind)(constant(x, "input"), tuple(axes), keepdims=True).astype(x.dtype)
@@ -56,13 +56,13 @@ def _reduction(name: str, reduce: Callable[[Trace, Traced, list[int]], Any]) -> 
 
 
 def _sum_of_squares(t: Trace, x: Traced, axes: list[int]) -> Any:
-    return reduced(t, "sum", mul(t, x, x), axes)
+    return reduced(t, mul(t, x, x), axes, "sum")
 
 
 for _kind in _OVER_TIME:
-    _reduction(f"Reduce{_kind.capitalize()}", lambda t, x, axes, kind=_kind: reduced(t, kind, x, axes))  # type: ignore[misc]
+    _reduction(f"Reduce{_kind.capitalize()}", partial(reduced, kind=_kind))
 _reduction("ReduceSumSquare", _sum_of_squares)
 _reduction("ReduceL2", lambda t, x, axes: OPERATORS["Sqrt"](t, _sum_of_squares(t, x, axes)))
-_reduction("ReduceProd", lambda t, x, axes: reduced(t, "prod", constant(x, "input"), axes))
-operator("GlobalAveragePool")(lambda t, x: reduced(t, "mean", x, list(range(2, x.ndim))))
-operator("GlobalMaxPool")(lambda t, x: reduced(t, "max", x, list(range(2, x.ndim))))
+_reduction("ReduceProd", lambda t, x, axes: reduced(t, constant(x, "input"), axes, "prod"))
+operator("GlobalAveragePool")(lambda t, x: reduced(t, x, list(range(2, x.ndim)), "mean"))
+operator("GlobalMaxPool")(lambda t, x: reduced(t, x, list(range(2, x.ndim)), "max"))

@@ -27,7 +27,6 @@ from edgernn.importers.onnx.tensors import (
     is_uniform,
     moved,
     shapes_of,
-    sources_in,
     tensor_of,
     time_of,
     transposed,
@@ -69,12 +68,12 @@ def dropout(t: Trace, x: Traced, ratio: Any = None, training: Any = None, *, see
 def _converted(t: Trace, x: Traced, dtype: np.dtype) -> Traced:
     if not isinstance(x, Tensor):
         return constant(x, "input").astype(dtype, copy=False)
-    if t.vocabularies.keys() >= set(np.unique(sources_in(x.ids))) and dtype.kind != "b":
-        return replace(x, dtype=dtype)
     if dtype.kind == "b" and x.dtype.kind != "b":
-        return t.elementwise(lambda value: t.differs(value, np.zeros(1)), x, dtype=dtype)
+        return t.elementwise(lambda value: t.g.differs(value, 0), x, dtype=dtype)
     if dtype.kind in "iu" and x.dtype.kind == "f":
-        raise EdgernnError("it cuts the fraction off computed values")
+        if not t.tokens.cover(x.ids):
+            raise EdgernnError("it cuts the fraction off computed values")
+        return t.elementwise(lambda table: t.g.const(np.trunc(t.g.node(table)["value"])), x, dtype=dtype)
     return replace(x, dtype=dtype)
 
 
