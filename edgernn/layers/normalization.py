@@ -1,22 +1,8 @@
-"""Normalization: by stored statistics, or by those of the vector itself."""
+"""Normalizing a vector by its own statistics."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from edgernn.ir.builder import Builder, Value
-
-
-def affine(g: Builder, x: Value, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> Value:
-    """`x * scale + shift`, less whichever half does nothing."""
-    scaled = x if np.all(np.equal(scale, 1)) else x * scale
-    return scaled if not np.any(shift) else scaled + shift
-
-
-def standardize(
-    g: Builder, x: Value, mean: ArrayLike, deviation: ArrayLike, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0
-) -> Value:
-    """The mean goes first, so that a channel far from zero keeps its small variations."""
-    return affine(g, affine(g, x, shift=np.negative(mean)), np.divide(scale, deviation, dtype=np.float64), shift)
 
 
 def rms_normalize(g: Builder, x: Value, epsilon: float, groups: int = 1) -> Value:

@@ -15,31 +15,40 @@ from edgernn.layers import activations, pooling, sequences
 
 
 def aligned(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Tensors of one rank with one time axis, or none, and with values that can meet in an operator."""
-    longest = [max(x.shape[axis] or math.inf for x in tensors) for axis in range(tensors[0].rank)]
-    tensors = [x.static() if x.time is not None and x.shape[x.time] == 1 < longest[x.time] else x for x in tensors]
-    timed = [x for x in tensors if x.time is not None]
-    if not timed:
-        return list(tensors)
-    # An input's own steps lead, since only they can stream.
-    leader = max(timed, key=lambda x: (not x.is_repeated, bool(x.value.timeline and x.value.timeline.axis)))
-    axis, timeline = leader.time or 0, leader.value.timeline
-    steps = next((x.shape[axis] for x in (leader, *tensors) if x.shape[axis] not in (1, None)), leader.shape[axis])
+    """Tensors of one rank, brought onto one time axis or none. Any other axis that only repeats shrinks to size 1."""
+
+    def broadcasts_over_time(x: Tensor) -> bool:
+        return x.time is not None and x.shape[x.time] == 1 and any(other.shape[x.time] != 1 for other in tensors)
+
+    tensors = [x.static() if broadcasts_over_time(x) else x for x in tensors]
+    if not (stepping := [x for x in tensors if x.time is not None and not x.is_repeated]):
+        return _without_steps(tensors)
+    leader = max(stepping, key=lambda x: bool(x.timeline and x.timeline.axis))  # only an input's steps can stream
+    axis = leader.time or 0
+    lengths = {x.shape[axis] for x in tensors} - {1, None}
+    steps = leader.sized().shape[axis] if lengths and leader.shape[axis] is None else leader.shape[axis]
+    if lengths - {steps}:
+        raise EdgernnError(f"it joins sequences of {steps} and {min(lengths - {steps})} steps")
 
     def follow(x: Tensor) -> Tensor:
-        if x.shape[axis] not in (1, None, steps):
-            raise EdgernnError(f"it joins sequences of {steps} and {x.shape[axis]} steps")
-        if x.is_repeated and x.time is not None and x.time != axis:
-            x = x.static() if x.shape[x.time] != longest[x.time] or x.shape[axis] == 1 else x.one_step()
-        if x.time != axis and x.shape[axis] == 1:
-            x = x.static()
-        elif not (x.is_repeated and x.time == axis):
-            x = x.along(axis, timeline)
+        x = x.one_step() if x.is_repeated else x
+        x = x.static() if x.time != axis and x.shape[axis] == 1 else x.along(axis, leader.timeline)
         return Tensor(x.scope, x.value, changed(x.shape, axis, steps), axis)
 
-    if leader.shape[axis] is None and steps is not None and leader.sized().shape[axis] != steps:
-        raise EdgernnError(f"it joins sequences of {steps} and {leader.sized().shape[axis]} steps")
     return [follow(x) for x in tensors]
+
+
+def _without_steps(tensors: list[Tensor]) -> list[Tensor]:
+    """If they are all the same along an axis, so is whatever is made of them."""
+    vectors = [x.one_step() for x in tensors]
+    for repeated in tensors:
+        if (axis := repeated.time) is not None and all(x.shape[axis] == 1 for x in vectors):
+            return [Tensor(x.scope, x.value, changed(x.shape, axis, repeated.shape[axis]), axis) for x in vectors]
+    return vectors
+
+
+def _step_shape(x: Tensor, time: int | None) -> Shape:
+    return changed(x.shape if x.time == time else x.sized().shape, time, 1)
 
 
 def combine(function: Callable[..., Value], *operands: Any) -> Tensor:
@@ -59,26 +68,17 @@ def combine(function: Callable[..., Value], *operands: Any) -> Tensor:
     given = [as_tensor(x) for x in operands]
     tensors = aligned(given)
     time = tensors[0].time
-    sizes = [changed(x.shape, time, 1) for x in (*tensors, *given) if None not in changed(x.shape, time)]
-    shape = changed(checked(np.broadcast_shapes(*sizes)), time, tensors[0].shape[time or 0] if first.rank else 1)
-    y = function(*(x.value if x.value.size == 1 else x.broadcast_to(shape).value for x in tensors))
-    if y.size == 1:
-        return (
-            tensors[0]
-            .holding(y, changed((1,) * len(shape), time, shape[time or 0] if shape else 1))
-            .broadcast_to(shape)
-        )
-    return tensors[0].holding(y, shape)
+    step = np.broadcast_shapes(*(_step_shape(x, time) for x in given))
+    y = function(*(x.value if x.value.size == 1 else x.broadcast_to(step).value for x in tensors))
+    y = y if y.size == math.prod(step) else first.scope.g.gather(y, np.zeros(checked(step)))
+    return tensors[0].holding(y, step if time is None else changed(step, time, tensors[0].shape[time]))
 
 
 def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
     tensors = [x.static() if x.time == axis else x for x in tensors]
     given, tensors = tensors, aligned(tensors)
     time, g = tensors[0].time, tensors[0].scope.g
-    tensors = [
-        y.broadcast_to(changed(x.sized().shape if x.time != time else x.shape, time, 1))
-        for x, y in zip(given, tensors, strict=True)
-    ]
+    tensors = [y.broadcast_to(_step_shape(x, time)) for x, y in zip(given, tensors, strict=True)]
     starts = np.cumsum([0, *(x.value.size for x in tensors)])
     shape = checked(changed(tensors[0].shape, axis, sum(x.shape[axis] for x in tensors)))
     places = [start + np.arange(x.value.size).reshape(x.step_shape) for start, x in zip(starts, tensors, strict=False)]
@@ -167,7 +167,7 @@ def fold(x: Tensor, axes: Sequence[int], kind: str, keepdims: bool = False, mask
         x = x.over(inner, within)
     if x.time in axes:
         if kind == "mean":
-            running = pooling.running_mean(g, x.value, mask.along(0, x.value.timeline).value if mask else None)
+            running = pooling.running_mean(g, x.value, mask.along(0, x.timeline).value if mask else None)
         else:
             running = pooling.running_sum(g, x.value) if kind == "sum" else pooling.running_extreme(g, x.value, kind)
         x = Tensor(x.scope, g.last(running), x.step_shape)

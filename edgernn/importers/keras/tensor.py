@@ -63,12 +63,16 @@ class Tensor:
         return changed(self.shape, self.time, 1)
 
     @property
+    def timeline(self) -> Timeline | None:
+        return self.value.timeline
+
+    @property
     def is_repeated(self) -> bool:
-        return self.time is not None and self.value.timeline is None
+        return self.time is not None and self.timeline is None
 
     @property
     def is_one_step(self) -> bool:
-        return self.time is None and self.value.timeline is not None
+        return self.time is None and self.timeline is not None
 
     def axis(self, keras_axis: int, added: int = 0) -> int:
         """From Keras's numbering, which counts the batch. `added` is how many axes the result will gain."""
@@ -90,10 +94,10 @@ class Tensor:
 
     def sized(self) -> "Tensor":
         """With a known length, on which the caller's result depends."""
-        if self.time is None or self.value.timeline is None:
+        if self.time is None or self.timeline is None:
             return self
-        self.scope.exact_axes.add(self.value.timeline.axis)
-        steps = self.shape[self.time] or int(self.value.timeline.length(self.scope.longest()))
+        self.scope.exact_axes.add(self.timeline.axis)
+        steps = self.shape[self.time] or int(self.timeline.length(self.scope.longest()))
         return self.holding(self.value, changed(self.shape, self.time, steps))
 
     def static(self) -> "Tensor":
@@ -115,7 +119,7 @@ class Tensor:
 
     def along(self, axis: int, timeline: Timeline | None = None) -> "Tensor":
         """As a sequence along this axis. A given timeline must have as many steps."""
-        g, own, steps = self.scope.g, self.value.timeline, self.shape[axis]
+        g, own, steps = self.scope.g, self.timeline, self.shape[axis]
         if self.is_one_step:
             raise EdgernnError("it steps through a sequence inside TimeDistributed, so time would have two axes")
         if self.time != axis:

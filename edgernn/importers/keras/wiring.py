@@ -92,26 +92,29 @@ def _ends(saved: Any) -> list[tuple[str, Output]]:
     return [(end.layer, end) for end in leaves(tree)]
 
 
+def _renumbering(layers: list[Layer], named: list[Output], is_keras_3: bool) -> tuple[set[str], set[str]]:
+    """The nested models that count their own construction as call 0: in arguments, and in the list of outputs."""
+    if is_keras_3:
+        return set(), {layer.name for layer in layers if layer.kind == "Functional"}
+    shifted = {layer.name for layer in layers if layer.wiring} - {end.layer for end in named if end.call == 0}
+    return shifted, shifted
+
+
 def connect(config: Options, layers: list[Layer]) -> Wiring:
     """The wiring of a functional model, without the layers that no output needs."""
-    calls = {
-        (layer.name, number): (layer, *_arguments(layer, node))
+    nodes = {
+        (layer.name, number): (layer, node)
         for layer, saved in zip(layers, config["layers"], strict=True)
         for number, node in enumerate(saved["inbound_nodes"])
     }
+    calls = {call: (layer, *_arguments(layer, node)) for call, (layer, node) in nodes.items()}
     inputs, outputs = _ends(config["input_layers"]), _ends(config["output_layers"])
 
     def sources(call: tuple[str, int]) -> list[Output]:
         return [leaf for leaf in leaves(list(calls[call][1:])) if isinstance(leaf, Output)]
 
-    # A nested model may count its own construction as call 0. Keras 3 does so only in the list of outputs.
-    in_calls = [source for call in calls for source in sources(call)]
-    is_keras_3 = any(
-        isinstance(node, dict) and "args" in node for saved in config["layers"] for node in saved["inbound_nodes"]
-    )
-    named = {source[:2] for source in (*in_calls, *(end for _, end in outputs))}
-    shifted = {layer.name for layer in layers if layer.wiring and (layer.name, 0) not in named and not is_keras_3}
-    shifted_outputs = {layer.name for layer in layers if layer.kind == "Functional"} if is_keras_3 else shifted
+    named = [*(source for call in calls for source in sources(call)), *(end for _, end in outputs)]
+    shifted, shifted_outputs = _renumbering(layers, named, any("args" in node for _, node in nodes.values()))
 
     def renumber(leaf: Any, names: set[str] = shifted) -> Any:
         return leaf._replace(call=leaf.call - 1) if isinstance(leaf, Output) and leaf.layer in names else leaf

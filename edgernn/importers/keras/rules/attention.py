@@ -32,19 +32,19 @@ class _Memory:
         query = query.static() if query.shape[0] == 1 or query.rank == 1 else query.along(0)
         source = values.along(0)
         source = source.sized() if source.shape[0] or scores_wanted else source
-        timeline = source.value.timeline
+        timeline = source.timeline
         if timeline is None:
             raise EdgernnError("its values are not a sequence")
         rows = source.shape[0] or int(timeline.length(scope.longest()))
         checked([rows, source.shape[1]])
         scope.bounded_axes.add(timeline.axis)
         scope.collecting.add(g.current_layer)
-        sliding = causal and query.value.timeline == timeline and not scores_wanted
+        sliding = causal and query.timeline == timeline and not scores_wanted
 
         def gather(x: Value) -> Value:
             if sliding:
                 return g.window(x, rows)
-            waits = scope.findings.cannot_stream or causal or query.value.timeline
+            waits = scope.findings.cannot_stream or causal or query.timeline
             return g.whole(x, rows) if waits else sequences.collect(g, x, rows)
 
         present = None
@@ -53,13 +53,13 @@ class _Memory:
         elif sliding or source.shape[0] is None:
             present = gather(sequences.ones_along(g, source.value))
         if causal and not sliding:
-            now = g.step_number(query.value.timeline) if query.value.timeline else g.const(0)
+            now = g.step_number(query.timeline) if query.timeline else g.const(0)
             past = g.elementwise("greater", now + 1, list(range(rows)))
             present = g.elementwise("min", past, present) if present else past
         return cls(query, source, rows, gather, present)
 
     def steps_of(self, x: Tensor) -> Value:
-        return x.along(0, self.source.value.timeline).value
+        return x.along(0, self.source.timeline).value
 
     def result(self, value: Value, *shape: int) -> Tensor:
         return self.query.holding(value, (*self.query.shape[:-1], *shape))

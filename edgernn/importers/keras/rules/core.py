@@ -94,7 +94,7 @@ def time_distributed(call: Call, x: Tensor) -> Tensor:
     steps = x.along(0)
 
     def inside(tensor: Tensor) -> Tensor:
-        return Tensor(call.scope, tensor.along(0, steps.value.timeline).value, tensor.shape[1:])
+        return Tensor(call.scope, tensor.along(0, steps.timeline).value, tensor.shape[1:])
 
     def outside(tensor: Tensor) -> Tensor:
         return Tensor(call.scope, tensor.value, (steps.shape[0], *tensor.shape), 0)

@@ -88,7 +88,7 @@ def matmul(call: Call, x: Tensor, y: Any, transpose_a: bool = False, transpose_b
 
 def _filled(call: Call, x: Tensor, number: float) -> Tensor:
     value = call.g.const(np.full(x.value.size, number))
-    return x.holding(call.g.repeat(value, x.value.timeline) if x.value.timeline else value)
+    return x.holding(call.g.repeat(value, x.timeline) if x.timeline else value)
 
 
 rule("ops.ZerosLike", "tf.zeros_like")(lambda call, x: _filled(call, x, 0))

@@ -158,7 +158,7 @@ def rnn(
     if stateful:
         call.scope.stateful.add(g.current_layer)
     x = given.along(0)
-    steps, keep = x.value, obeyed.along(0, x.value.timeline).value if obeyed else None
+    steps, keep = x.value, obeyed.along(0, x.timeline).value if obeyed else None
     if keep and keep.size != 1:
         raise EdgernnError("its mask has more than one value for each step")
     if go_backwards:
