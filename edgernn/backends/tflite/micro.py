@@ -93,7 +93,7 @@ def _stream(model: Model, stage: Description) -> dict[str, Any]:
     }
 
 
-def state_size(stage: Description) -> int:
+def _state_size(stage: Description) -> int:
     """In 16-bit values, with the samples that an audio front end keeps."""
     history = stage["front_end"]["log_mel"]["frame"] if stage["front_end"] else 0
     return int(history + sum(state["size"] for state in stage["states"]))
@@ -120,7 +120,7 @@ def render(plan: Plan, model: Model, section: Description, flatbuffers: Mapping[
         "outputs": [_port(*each) for each in enumerate(model.outputs)],
         "input_type": "int32_t" if any(port.kind == "token" for port in model.inputs) else "int16_t",
         "input_size": sum(port.size for port in model.inputs),
-        "state_size": max(1, *map(state_size, stages)),
+        "state_size": max(1, *map(_state_size, stages)),
     }
     values |= (
         _stream(model, stages[0]) if model.streams else {"schedule": _schedule(model, stages, plan.max_steps or 1)}

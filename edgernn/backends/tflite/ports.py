@@ -40,7 +40,9 @@ def ports_to_normalize(model: Model, held_out: HeldOut, max_error: float) -> set
         plain = with_one_scale(port)
         return {**sequences, port.name: [plain.to_real(plain.to_integers(each)) for each in sequences[port.name]]}
 
-    results = {x.name: run(probe.source, rounded(probe.inputs, x)) for x in model.inputs if not has_one_scale(x)}
+    results: dict[str, Sequences] = {
+        x.name: run(probe.source, rounded(probe.inputs, x)) for x in model.inputs if not has_one_scale(x)
+    }
     results |= {y.name: rounded(probe.expected, y) for y in model.outputs if not has_one_scale(y)}
     return {name for name, got in results.items() if not probe.judge(model, got).by_channel <= MARGIN * max_error}
 
