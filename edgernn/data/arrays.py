@@ -147,6 +147,7 @@ def read_dataset(arrays: Arrays, name: str, task: str) -> Dataset:
     for other, values in ((target, y), ("groups" + suffix, groups)):
         if (count := len(values) if isinstance(values, list | tuple) else len(np.atleast_1d(values))) != len(x):
             raise EdgernnError(f"{arrays.source}: {name} has {len(x):,} sequences, but {other} has {count:,}.")
+    classes: list[str]
     if task == "forecast":
         classes, targets = [], list(_values(y, f"{arrays.source}: {target}"))
     else:

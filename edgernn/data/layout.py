@@ -55,9 +55,12 @@ class Layout:
 
     def numbers(self, rows: Sequence[Row], columns: Sequence[int]) -> np.ndarray:
         """[rows, columns] in float64, with NaN for missing cells."""
-        cells = [row[column] for _, row in rows for column in columns]
+        cells = [row[column] or "nan" for _, row in rows for column in columns]
+        plain = self.decimal != "," or "." not in "".join(cells)
+        if self.decimal == ",":
+            cells = [cell.replace(",", ".") for cell in cells]
         try:
-            if self.decimal != ",":
+            if plain:
                 values = np.array(cells, float)
                 if not (np.abs(values) > LARGEST).any():
                     return values.reshape(len(rows), -1)
@@ -133,7 +136,7 @@ def _layout(head: list[str], separator: str, width: int, name: str) -> tuple[Lay
     """The layout, and how many lines come before the data."""
     rows = [(line, row) for line, row in _split(head, 0, separator, name) if any(cell.strip() for cell in row)]
     body = [(line, row) for line, row in rows if len(row) == width and not _is_comment(row[0])]
-    later = [row for _, row in body[len(body) // 2 :]]
+    later = [row for _, row in body[len(body) // 2 :][-30:]]
     valued = [column for column in range(width) if 2 * sum(_is_value(row[column]) for row in later) > len(later)]
     if not body or (len(body) == 1 and not valued):
         raise EdgernnError(f"{name} has no rows of data.")

@@ -85,6 +85,8 @@ def infer_roles(layout: Layout, rows: Sequence[Row], wish: Roles, task: str | No
         dates = [column for column in free if column.kind == "date"]
         clock = [column for column in dates[1:2] if ":" in column.cells[0] and ":" not in dates[0].cells[0]]
         time = dates[:1] + clock or [column for column in free if column.is_time()][:1]
+        if not time and task != "forecast" and len(columns) > 1 and columns[0] in free and columns[0].only_rises():
+            time = columns[:1]
     free = [column for column in free if column not in time]
     if not targets and task != "forecast":
         named = [column for column in free if column.is_label(columns)]
@@ -105,10 +107,19 @@ def infer_roles(layout: Layout, rows: Sequence[Row], wish: Roles, task: str | No
     return Roles(next(names), next(names), next(names), next(names), layout.names, layout.has_header)
 
 
+def names_time(name: str) -> bool:
+    """Whether a column with this name can be nothing but time."""
+    return _words(name) - _TIME_UNITS in ({"time"}, {"timestamp"}, {"date"}, {"datetime"})
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
 class _Column:
     def __init__(self, layout: Layout, rows: Sequence[Row], index: int) -> None:
         self.layout, self.rows, self.index, self.name = layout, rows, index, layout.names[index]
-        self.words = set(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower()))
+        self.words = _words(self.name)
         self.cells = [row[index].strip() for _, row in rows if not is_missing(row[index])]
         sample = self.cells[:: len(self.cells) // 100 + 1]
         tests = {"date": is_date, "number": is_quantity, "text": bool}
@@ -126,11 +137,14 @@ class _Column:
         """The name is not enough: `T` may be a temperature."""
         if self.kind != "number" or not self.words & _TIME_WORDS:
             return False
-        if self.words - _TIME_UNITS in ({"time"}, {"timestamp"}, {"date"}, {"datetime"}):
+        if names_time(self.name):
             return True
         signs = np.sign(np.diff(self.values()))
         # The first row of a pipe is all that there is to judge by.
         return len(self.rows) == 1 or abs(signs.sum()) > 0.75 * np.abs(signs).sum()
+
+    def only_rises(self) -> bool:
+        return self.kind == "number" and len(self.cells) >= 200 and bool(np.all(np.diff(self.values()) > 0))
 
     def is_label(self, columns: "list[_Column]") -> bool:
         lone_y = self.words == {"y"} and not any(column.words in ({"x"}, {"z"}) for column in columns)
@@ -143,7 +157,7 @@ class _Column:
 
     def is_bookkeeping(self) -> bool:
         """A row number or a second clock, from which a model would learn when a thing happened, not what."""
-        if not self.layout.has_header and len(self.layout.names) == 1:
+        if len(self.layout.names) == 1:
             return False
         steps = np.diff(self.values())
         return self.is_time() or (len(steps) >= 20 and abs(steps[0]) == 1 and bool(np.all(steps == steps[0])))

@@ -1,7 +1,8 @@
 """Samples from a table or a pipe, one for each line as it arrives, in constant memory."""
 
+import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from edgernn.card import Card
 from edgernn.data.layout import Layout, Row, open_table
 from edgernn.data.recordings import listing
-from edgernn.data.roles import Roles, infer_roles
+from edgernn.data.roles import Roles, infer_roles, names_time
 from edgernn.data.tables import missing_cell
 from edgernn.data.times import hold_last
 from edgernn.errors import EdgernnError
@@ -31,6 +32,7 @@ def read_row_blocks(source: str | Path, card: Card, width: int, most: int) -> It
         roles = Roles.from_card(card) or roles_for_width(layout, first, width)
         layout = roles.name_columns(layout)
         columns = [layout.column(name) for name in roles.features]
+        _check_order(layout, first, roles)
         last = np.array(card.table["fill"] if card.table else [np.nan] * width, np.float32)
         for chunk in chain([first] if first else [], iter(lambda: list(islice(rows, most)), [])):
             block = layout.numbers(chunk, columns).astype(np.float32)
@@ -50,9 +52,22 @@ def roles_for_width(layout: Layout, rows: list[Row], width: int) -> Roles:
     if len(layout.names) == width and not layout.has_header:
         return Roles(layout.names, columns=layout.names, has_header=False)
     roles = infer_roles(layout, rows, Roles(), None)
+    # One row of a pipe cannot show whether `T` is a clock or a temperature, but the count of columns can.
+    if len(rows) == 1 and len(layout.names) == width and not any(map(names_time, layout.names)):
+        roles = infer_roles(layout, rows, Roles(layout.names), None)
     if len(roles.features) != width:
         raise EdgernnError(
             f"{layout.source} has {len(roles.features)} columns of measurements ({listing(roles.features)}), "
             f"but the model takes {width}. Give a table with just the model's inputs, in its order."
         )
     return roles
+
+
+def _check_order(layout: Layout, rows: list[Row], roles: Roles) -> None:
+    """A stream cannot be sorted. In any spelling of a time, the fields mostly fall if the time does."""
+    columns = [index for index in map(layout.find, roles.time) if index is not None]
+    fields = [re.findall(r"(?:^-)?\d+(?:\.\d+$)?", " ".join(row[index] for index in columns)) for _, row in rows[:100]]
+    times = [[float(field) for field in own] for own in fields]
+    falls = [later < earlier for earlier, later in pairwise(times) if later != earlier]
+    if len(falls) >= 5 and sum(falls) > 0.8 * len(falls):
+        raise EdgernnError(f"{layout.source} has its newest row first. Sort it by {roles.time[0]!r}, oldest first.")

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from edgernn.card import Card
 from edgernn.data import examples
-from edgernn.data.arrays import LENGTHS, Arrays, holds_arrays, read_dataset, read_labels
+from edgernn.data.arrays import LENGTHS, Arrays, holds_arrays, read_labels
 from edgernn.data.language_samples import read_for_card
 from edgernn.data.layout import open_table
 from edgernn.data.recordings import Dataset, Recording, fill_leading, listing
@@ -81,15 +82,23 @@ def _from_arrays(arrays: Arrays, model: Model, part: Side) -> Samples:
     name = port.name if port.name in arrays else next(iter(arrays)) if len(arrays) == 1 else array_name(arrays, part)
     sequences = _sequences(arrays, name, port)
     targets = _targets(arrays, name, sequences, model)
-    if not port.timeline or not model.window or max(map(len, sequences)) <= model.window or not _is_cut(model):
-        return _checked(sequences, targets, model, arrays.source)
-    if model.card.task == "forecast" and targets is None and model.card.table is None:
-        dataset = read_dataset(arrays, name, "forecast")
-        return _cut(dataset.recordings, model, dataset.source)
-    each_step = targets and all(np.shape(y)[:1] == (len(x),) for x, y in zip(sequences, targets, strict=True))
-    if model.card.task == "forecast" or not targets or not (each_step or np.ndim(targets[0]) == 0):
-        return _cut([Recording(x) for x in sequences], model, arrays.source)
-    return _cut([Recording(x, y) for x, y in zip(sequences, targets, strict=True)], model, arrays.source)
+    # A clip of sound or a sentence is one example, however long it is.
+    window = None if model.card.audio or model.card.text or not port.timeline else model.window
+    if window and max(map(len, sequences)) > window:
+        recordings = [
+            _recording(x, targets[index] if targets else None, model.card) for index, x in enumerate(sequences)
+        ]
+        return _cut(recordings, model, arrays.source)
+    return _checked(sequences, targets, model, arrays.source)
+
+
+def _recording(x: np.ndarray, y: np.ndarray | None, card: Card) -> Recording:
+    """A long sequence, with the truth that still applies once it is cut."""
+    if card.task == "forecast":
+        if y is not None or not set(card.targets) <= set(card.features):
+            return Recording(x)
+        return Recording(x, x[:, [card.features.index(name) for name in card.targets]] if card.targets else x)
+    return Recording(x, y if y is not None and y.shape[:1] in ((), (len(x),)) else None)
 
 
 def _sequences(arrays: Arrays, name: str, port: Port) -> list[np.ndarray]:
@@ -138,11 +147,15 @@ def _targets(arrays: Arrays, name: str, sequences: list[np.ndarray], model: Mode
     if key not in arrays or key == name:
         return None
     y, card = arrays[key], model.card
-    if key == "y" and card.task != "forecast" and np.asarray(y[0]).dtype.kind == "f" and np.any(y[0] % 1):
-        return None
-    if len(sequences) == 1 and np.shape(y)[:1] == (len(sequences[0]),) != (1,):
+    if not isinstance(y, list | tuple) and np.ndim(y) == 0:
+        raise EdgernnError(f"{arrays.source}: {key} must have an entry for each sequence, but is one value.")
+    if len(sequences) == 1 and len(y) == len(sequences[0]) > 1:
         y = [y]
-    if np.ndim(y[0] if isinstance(y, list | tuple) else y) == 0 and not isinstance(y, list | tuple):
+    if (
+        key == "y"
+        and card.task != "forecast"
+        and any(one.dtype.kind == "f" and np.any(one % 1) for one in map(np.asarray, y[:10]))
+    ):
         return None
     if len(y) != len(sequences):
         raise EdgernnError(f"{arrays.source}: {name} has {len(sequences):,} sequences, but {key} has {len(y):,}.")
@@ -172,14 +185,8 @@ def _from_tables(source: Path, model: Model, part: Side) -> Samples:
     return _cut(typed, model, str(source))
 
 
-def _is_cut(model: Model) -> bool:
-    """A clip or a sentence is one example, however long it is."""
-    return not (model.card.audio or model.card.text)
-
-
 def _cut(recordings: list[Recording], model: Model, source: str) -> Samples:
     card, window = model.card, model.window
-    longest = max(len(one.x) for one in recordings)
     if card.task == "forecast" and window and card.horizon and recordings[0].y is not None:
         cut = examples.futures(recordings, window, card.horizon)
         if cut.inputs:
@@ -188,8 +195,7 @@ def _cut(recordings: list[Recording], model: Model, source: str) -> Samples:
     if card.task == "classify":
         recordings = examples.labelled_stretches(recordings)
     if window:
-        whole_clips = model.steps is None and (card.task == "tag" or longest <= window or bool(card.task))
-        recordings = examples.windows(recordings, window, window, keep_short=whole_clips)
+        recordings = examples.windows(recordings, window, window, keep_short=model.steps is None)
     if not recordings:
         raise EdgernnError(f"{source} has no stretch of {window} steps, which is the model's window.")
     cut = examples.whole(recordings)

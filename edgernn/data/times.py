@@ -36,7 +36,7 @@ class Clock:
                 self.readings[None].append(self.layout.numbers(rows, self.columns[:1])[:, 0])
                 continue
             seconds = _seconds(texts, spelling)
-            unread = [index for index in np.flatnonzero(np.isnan(seconds)) if texts[index]]
+            unread = [index for index in np.flatnonzero(np.isnan(seconds)).tolist() if texts[index]]
             if not unread:
                 self.readings[spelling].append(seconds)
             elif len(self.readings) > 1:

@@ -10,6 +10,7 @@ import numpy as np
 from edgernn.training.framework import keras, tf
 
 _LENGTH_QUANTILES = (0.4, 0.75, 0.95, 1.0)
+_WORTH_SORTING = 20_000  # steps; below this, padding them all costs less than compiling another shape
 _STEPS_AT_ONCE = 1 << 16
 
 
@@ -18,7 +19,8 @@ def by_length(
 ) -> Iterator[tuple[np.ndarray, int]]:
     """Shuffled batches of sequences of like length: their indices, and the length to pad them to."""
     lengths = np.array([len(sequence) for sequence in sequences])
-    bounds = np.unique(np.quantile(lengths, _LENGTH_QUANTILES, method="higher"))
+    quantiles = _LENGTH_QUANTILES if len(lengths) * lengths.max() > _WORTH_SORTING else 1.0
+    bounds = np.unique(np.quantile(lengths, quantiles, method="higher"))
     order = rng.permutation(len(lengths))
     buckets = np.searchsorted(bounds, lengths[order])
     batches = []
@@ -62,7 +64,7 @@ def predict(model: keras.Model, sequences: Sequence[np.ndarray]) -> list[np.ndar
     of_length = defaultdict(list)
     for index, sequence in enumerate(sequences):
         of_length[len(sequence)].append(index)
-    outputs = {}
+    outputs: dict[int, np.ndarray] = {}
     for length, members in of_length.items():
         size = max(1, _STEPS_AT_ONCE // length)
         for start in range(0, len(members), size):

@@ -8,22 +8,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
-
-import numpy as np
 
 from edgernn.console import say
 from edgernn.errors import EdgernnError
 from edgernn.training.framework import keras, tf
-from edgernn.training.network import recurrent_layers
 from edgernn.training.options import Design
 from edgernn.training.progress import progress_bar
-from edgernn.training.pruning import Pruner
-from edgernn.training.task import Part, Task
+from edgernn.training.task import Task
+from edgernn.training.trainer import Trainer
 
 VARIATION_STEP = 0.25
-WARM_UP = 0.05  # of all updates
-AVERAGED = 0.1  # the weights are averaged over about this share of the updates so far
 
 
 @dataclass(frozen=True)
@@ -56,7 +50,7 @@ def fit(
         raise EdgernnError("--learned-state is refused: this model learns on an endless stream, which has no start.")
     keras.utils.set_random_seed(design.seed)
     tf.config.experimental.enable_op_determinism()
-    trainer = _Trainer(task, design, start)
+    trainer = Trainer(task, design, start)
     fitted = Fitted(task.build(design, training=False))
     if task.starts_useful and not design.sparsity:
         validation_loss, weights = trainer.validate()
@@ -122,89 +116,6 @@ def _overfits(epoch: Epoch, best: Epoch, epochs: int) -> bool:
     """A long wait alone is no reason to stop: a long memory is often found after a plateau in both losses."""
     waited = epoch.number - best.number >= max(8, epochs // 2)
     return waited and epoch.loss < 0.9 * best.loss and epoch.validation_loss > 1.05 * best.validation_loss
-
-
-class _Trainer:
-    def __init__(self, task: Task, design: Design, start: keras.Model | None = None) -> None:
-        self.task, self.design = task, design
-        self.twin = task.build(design, training=True)
-        if start:
-            self.twin.set_weights(start.get_weights())
-        self.loss = keras.losses.get(task.loss)
-        weights = []
-        for batch in task.batches("train", design, np.random.default_rng(design.seed)):
-            weights.append(float(batch[2].sum()))
-        self.signature = tf.nest.map_structure(lambda array: tf.TensorSpec([None] * array.ndim, array.dtype), batch)
-        self.batch_weight = float(np.mean(weights))
-        self.updates, self.done = len(weights) * design.epochs, 0
-        self.optimizer = self._optimizer()
-        self.averages = [tf.Variable(variable.value, trainable=False) for variable in self.twin.trainable_variables]
-        self.pruner = Pruner(self.twin, design.sparsity, 0 if start else self.updates)
-        # XLA halves the time of a small recurrent network on a CPU; on a GPU it would shut out cuDNN.
-        options = {"jit_compile": not tf.config.list_physical_devices("GPU"), "autograph": False}
-        self.update = tf.function(self._update, **options)
-        self.measure = tf.function(lambda batch: self._total_loss(batch, training=False), **options)
-
-    def train_epoch(self, number: int, stop: threading.Event, advance: Callable[[], None]) -> float:
-        total = weight = 0.0
-        for batch in self._stream("train", number):
-            if stop.is_set():
-                break
-            self.pruner.before_update(self.done)
-            total += float(self.update(batch))
-            weight += float(batch[2].numpy().sum())
-            self.done += 1
-            advance()
-        return total / max(weight, 1e-9)
-
-    def validate(self) -> tuple[float, list[np.ndarray]]:
-        """The loss of the averaged weights, which wander less than the latest and so are the ones to keep."""
-        latest = self.twin.get_weights()
-        for variable, average in zip(self.twin.trainable_variables, self.averages, strict=True):
-            variable.assign(average)
-        self.pruner.apply_masks()
-        averaged = self.twin.get_weights()
-        sums = np.array([(self.measure(batch), batch[2].numpy().sum()) for batch in self._stream("validation", 0)])
-        self.twin.set_weights(latest)
-        return float(sums[:, 0].sum() / max(sums[:, 1].sum(), 1e-9)), averaged
-
-    def _optimizer(self) -> keras.Optimizer:
-        warm = int(WARM_UP * self.updates)
-        peak = self.design.learning_rate
-        rate = keras.optimizers.schedules.CosineDecay(
-            peak / 10, self.updates - warm, alpha=0.01, warmup_target=peak, warmup_steps=max(warm, 1)
-        )
-        optimizer = keras.optimizers.AdamW(rate, self.design.weight_decay, global_clipnorm=self.design.clip_norm)
-        optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
-        optimizer.build(self.twin.trainable_variables)
-        return optimizer
-
-    def _stream(self, part: Part, epoch: int) -> Iterator[Any]:
-        """Batches are made while the last one trains, and only a few exist at a time."""
-        if self.task.carries_state:
-            for layer in recurrent_layers(self.twin):
-                layer.reset_state()
-        rng = np.random.default_rng([self.design.seed, epoch])
-        batches = tf.data.Dataset.from_generator(
-            lambda: self.task.batches(part, self.design, rng), output_signature=self.signature
-        )
-        return iter(batches.prefetch(2))
-
-    def _total_loss(self, batch: Any, training: bool) -> Any:
-        x, y, weight = batch
-        return tf.reduce_sum(self.loss(y, self.twin(x, training=training)) * tf.cast(weight, tf.float32))
-
-    def _update(self, batch: Any) -> Any:
-        with tf.GradientTape() as tape:
-            total = self._total_loss(batch, training=True)
-            objective = total / self.batch_weight + sum(self.twin.losses)
-        variables = self.twin.trainable_variables
-        self.optimizer.apply(tape.gradient(objective, variables), variables)
-        self.pruner.apply_masks()
-        rate = 1 / (1 + AVERAGED * tf.cast(self.optimizer.iterations, tf.float32))
-        for variable, average in zip(variables, self.averages, strict=True):
-            average.assign_add(rate * (variable - average))
-        return total
 
 
 @contextmanager

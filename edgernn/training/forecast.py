@@ -31,6 +31,8 @@ from edgernn.training.task import Batch, Evaluation, Part, Task
 
 _BATCH = 64
 _BATCHES_AN_EPOCH = 100  # neighbouring windows are nearly the same, so validation need not wait for a whole pass
+_ROOM = 0.5  # for a trend or a new season, as a share of each feature's range
+_MOVED_ONE_IN = 49
 _PLOTTED_STEPS, _PLOTTED_TARGETS = 400, 4
 
 
@@ -38,7 +40,7 @@ def prepare(request: Request) -> Task:
     dataset = read(request)
     window, horizon = _window_and_horizon(dataset, request)
     parts = divide(dataset, request, least=1 if dataset.precut else window + horizon)
-    examples = {}
+    examples: dict[Part, Examples] = {}
     for part, recordings in parts.recordings.items():
         cut = whole(recordings) if dataset.precut else futures(recordings, window, horizon)
         if all(np.isnan(target).all() for target in cut.targets):
@@ -46,9 +48,8 @@ def prepare(request: Request) -> Task:
                 f"{dataset.source}: the {part} part has no {window + horizon:,} consecutive steps that end in a "
                 "value to forecast. Use a shorter --window or --horizon."
             )
-        if {(len(x), y.shape) for x, y in zip(cut.inputs, cut.targets, strict=True)} != {
-            (window, (horizon, np.shape(dataset.recordings[0].y)[-1]))
-        }:
+        shapes = {(len(x), *y.shape) for x, y in zip(cut.inputs, cut.targets, strict=True)}
+        if shapes != {(window, horizon, examples.get("train", cut).targets[0].shape[1])}:
             raise EdgernnError(f"{dataset.source}: every window must have {window} steps and {horizon} to forecast.")
         examples[part] = cut
     say(
@@ -60,8 +61,8 @@ def prepare(request: Request) -> Task:
 
 def _window_and_horizon(dataset: Dataset, request: Request) -> tuple[int, int]:
     first = dataset.recordings[0]
-    if dataset.precut:
-        return request.window or len(first.x), request.horizon or np.shape(first.y)[0]
+    if dataset.precut and first.y is not None:
+        return request.window or len(first.x), request.horizon or len(first.y)
     horizon = request.horizon or 1
     typical = int(np.median([len(one.x) for one in dataset.recordings]))
     room = max(typical // 3, 1) if len(dataset.recordings) >= 20 else max(typical // 20, 4)
@@ -128,7 +129,14 @@ class Forecast(Task):
         return Evaluation(score(self.card, outputs, examples.targets), baseline, name, {"Forecasts": plot})
 
     def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
-        return {"x": some(self.parts["train"].inputs + self.parts["validation"].inputs, CALIBRATION_SEQUENCES, rng)}
+        """With some windows moved beyond the range so far, since the export saturates where calibration ends."""
+        windows = some(self.parts["train"].inputs + self.parts["validation"].inputs, CALIBRATION_SEQUENCES, rng)
+        low, high = np.min(windows, axis=(0, 1)).astype(np.float32), np.max(windows, axis=(0, 1)).astype(np.float32)
+        for index in range(0, len(windows), _MOVED_ONE_IN):
+            one, room = windows[index].astype(np.float32), _ROOM * (high - low)
+            up = index // _MOVED_ONE_IN % 2
+            windows[index] = one + (high + room - one.max(axis=0) if up else low - room - one.min(axis=0))
+        return {"x": windows}
 
     def _autoregression(self, target: int) -> Autoregression:
         """On the target's own history if it is among the features, and otherwise on the input most like it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from edgernn.training.framework import keras
 from edgernn.training.options import Design
 
 
-def scaling_of(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def scaling_of(arrays: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean, and its deviation, or its own size where it never changes."""
     mean, deviation = moments(arrays)
     constant = deviation <= np.maximum(1e-7 * np.abs(mean), 1e-18)

@@ -28,6 +28,7 @@ class Request:
     horizon: int | None = None
     rate: int | None = None  # of the device's microphone
     tokens: str | None = None  # what `generate` predicts: one of TOKENS
+    bidirectional: bool = False  # a tagger that looks ahead is trained on windows, not on a stream
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -20,7 +20,7 @@ def render(result: dict[str, Any], fitted: Fitted, evaluation: Evaluation, reach
         draw_curves,
         losses=[epoch.loss for epoch in fitted.history],
         validation=[epoch.validation_loss for epoch in fitted.history],
-        kept=fitted.best and fitted.best.number,
+        kept=fitted.best.number if fitted.best else None,
     )
     gradients = partial(draw_gradients, sizes={name: reach.sizes for name, reach in reaches.items()})
     text = resources.files(__package__).joinpath("report.html.j2").read_text(encoding="utf-8")

@@ -9,11 +9,11 @@ import numpy as np
 
 from edgernn.card import Card
 from edgernn.console import say
-from edgernn.data.examples import Examples, whole
+from edgernn.data.examples import Examples, whole, windows
 from edgernn.data.recordings import UNLABELLED
 from edgernn.errors import EdgernnError
 from edgernn.training.batching import epochs_for, lanes, some
-from edgernn.training.classify import LONGEST_CLIP, Classify
+from edgernn.training.classify import LONGEST_CLIP, OVERLAP, Classify
 from edgernn.training.framework import keras
 from edgernn.training.labelling import label_weights
 from edgernn.training.network import normalized, recurrent_stack
@@ -25,22 +25,30 @@ from edgernn.training.variation import vary_gain
 PIECE = 128  # steps that a gradient is followed back, unless --window says otherwise
 LANES = 16
 # The state is reset between epochs, so on small data an epoch makes several laps, for it to grow old in training too.
-_LEAST_BATCHES = {"train": 32, "validation": 4}
+_LEAST_BATCHES = {"train": 32, "validation": 16}
 _LONG_SAMPLES, _LONG_SAMPLE_STEPS, _SHORT_SAMPLES = 4, 4096, 200
 
 
 def prepare(request: Request) -> Task:
     dataset = read(request)
     parts = divide(dataset, request)
-    examples = {part: whole(recordings) for part, recordings in parts.recordings.items()}
+    piece, longest = request.window or PIECE, max(len(one.x) for own in parts.recordings.values() for one in own)
+    clips = max(len(one.x) for one in dataset.recordings) <= LONGEST_CLIP and len(dataset.recordings) >= LANES
+    if request.bidirectional and not clips:
+        clips, longest = True, min(piece, longest)
+        examples = {
+            part: whole(windows(own, longest, -(-longest // OVERLAP) if part == "train" else longest, keep_short=True))
+            for part, own in parts.recordings.items()
+        }
+    else:
+        examples = {part: whole(own) for part, own in parts.recordings.items()}
     for part, own in examples.items():
         if not any(np.any(labels != UNLABELLED) for labels in own.targets):
             raise EdgernnError(f"{dataset.source}: no step of the {part} part has a label.")
-    longest = max(len(one.x) for one in dataset.recordings)
-    if longest <= LONGEST_CLIP and len(dataset.recordings) >= LANES:
-        say(f"The sequences are short and each starts afresh, so the model is valid for {longest} steps after a reset.")
+    if clips:
+        say(f"Each sequence starts afresh, so the model is valid for {longest} steps after a reset.")
         return TagClips(replace(parts.card, window=longest), examples)
-    return TagStream(parts.card, examples, request.window or PIECE)
+    return TagStream(parts.card, examples, piece)
 
 
 class TagClips(Classify):

@@ -146,6 +146,13 @@ def test_a_model_without_names_gets_the_measurements(tmp_path):
         list(read_rows(write(tmp_path, CLEAN), Card(), 3))
 
 
+@pytest.mark.parametrize("spelling", [None, "%d.%m.%Y %H:%M", "%m/%d/%y %I:%M %p"])
+def test_rows_that_are_newest_first_are_not_streamed(tmp_path, spelling):
+    assert next(read_row_blocks(write(tmp_path, FRAME.to_csv(date_format=spelling)), CARD, 2, 999)).shape == (400, 2)
+    with pytest.raises(EdgernnError, match="newest row first"):
+        next(read_row_blocks(write(tmp_path, FRAME[::-1].to_csv(date_format=spelling)), CARD, 2, 999))
+
+
 @pytest.mark.parametrize("most", [1, 7])
 def test_missing_cells_are_filled_as_pandas_fills_them(tmp_path, most):
     holes = FRAME.assign(load=FRAME.load.where(np.arange(400) % 5 > 1), heat=FRAME.heat.where(np.arange(400) % 7 < 6))

@@ -76,6 +76,13 @@ def test_a_class_that_comes_last_is_still_trained_on(tmp_path):
         assert counts.min() > 0.3 * counts.max()
 
 
+def test_a_bidirectional_tagger_gets_windows_and_a_plain_one_the_stream(tmp_path):
+    path = written(tmp_path, log())
+    assert prepare(Request(path, "tag", window=50)).card.window is None
+    task = prepare(Request(path, "tag", window=50, bidirectional=True))
+    assert {task.card.window} == {len(one) for one in task.parts["train"].inputs} == {50}
+
+
 def test_folders_name_the_classes_and_files_stay_whole(tmp_path):
     for index in range(20):
         written(tmp_path, log(30 + index)[["mark", "ax"]], f"{'UD'[index % 2]}/{index:02}.csv")
@@ -133,7 +140,6 @@ def test_labels_may_be_numbers_names_or_one_hot(y, labels):
         (log(), {"label": "mark"}, "more than 1,000 different labels"),
         (log().drop(columns="label"), {}, "Name it with --label"),
         (log().sample(frac=1, random_state=0), {}, "changes every row or two"),
-        (log(), {"task": "tag", "bidirectional": True}, "see the future"),
         (log(), {"task": "tag", "learned_state": True}, "has no start"),
         (log(), {"task": "forecast", "window": 3900}, "shorter --window"),
         (log(), {"units": [0]}, "--units is 0"),
