@@ -10,6 +10,7 @@ from edgernn.backends.c.fusion import Fusion, Sweep
 from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, SPARSE_ROWS
 from edgernn.backends.c.memory import Lifetime, find_homes, share
 from edgernn.backends.c.products import LARGE_BLOCK, Product, group_products, kept_share, takes_large_blocks
+from edgernn.ir.fixed import TABLE_INPUTS
 from edgernn.ir.graph import Array, Graph, Node
 from edgernn.ir.interpret import is_integer
 from edgernn.ir.model import Model
@@ -29,6 +30,7 @@ _KINDS |= dict.fromkeys(("matvec", "reduce_sum", "reduce_max"), "reduce")
 _UNROLLED_COLUMNS, _VECTOR_COLUMNS = 64, 16
 # Each shift may need a kernel of its own. Sibling gates share one, and a model's lie close together.
 _LIKELY_SHIFTS = 3
+_OPERAND_BYTES = (1, 2, 4)
 
 
 def _counts() -> Counts:
@@ -119,7 +121,7 @@ class _Counter:
         flash[f"{kind} calls"] += 1
         flash[f"has {kind}"] = self.work.stack[f"has {kind}"] = 1
 
-    def _products(self, products: list[Product], time: Counts) -> None:
+    def _products(self, products: list[Product], time: Counts, scratch: int) -> None:
         flash, stack, tile, units = self.work.flash, self.work.stack, self.tile, products[0].gates[0].size
         block = max(tile["BLOCK"], LARGE_BLOCK if takes_large_blocks(products) else 0)
         for product in products:
@@ -135,7 +137,7 @@ class _Counter:
         flash["block tails"] += units > block and units % block > 0
         results = sum(2 * _up(len(product.gates) * min(units, block), tile["TILE_ROWS"]) for product in products)
         # Loops share their stack, and each instruction set has its own width for an operand.
-        needs = {f"buffers at {width}": results + width * columns for width in (1, 2, 4)}
+        needs = {f"buffers at {width}": scratch + results + width * columns for width in _OPERAND_BYTES}
         for kind, amount in {**needs, "calls": len(products), "block loops": units > block}.items():
             stack[kind] = max(stack[kind], amount)
         stack["all buffers"] += results + columns
@@ -153,19 +155,26 @@ class _Counter:
             self.work.stack[f"has {kind}"] = 1
         if node.op == "log_mel":
             self.work.stack["frame"] = flash["frame"] = self.nodes[node.inputs[0]].size
-        elif "table" in node.attrs:
-            table = np.asarray(node["table"])
-            flash["table bytes"] += table.nbytes if node.format else table.size * (2 if node.op == "function" else 1)
+        elif node.op == "lookup" and not node.format:  # its width depends on the precision
+            flash["embedding values"] += node["table"].size
+        elif node.op == "lookup":
+            flash["table bytes"] += node["table"].nbytes + 2 * np.size(node.attrs.get("multiplier", ()))
+        elif node.op == "function":
+            flash["table bytes"] += 2 * len(TABLE_INPUTS)
 
     def count(self) -> Work:
-        work = self.work
-        for sweep in self.fusion.sweeps:
+        work, homes = self.work, find_homes(self.fusion)
+        work.stack["scratch"] = scratch = 2 * share(homes.scratch)[1]
+        work.stack.update({f"buffers at {width}": scratch for width in _OPERAND_BYTES})
+        # Until its first use, the compiler lends the scratch memory to others.
+        scratch_from = min((life.first for life in homes.scratch.values()), default=0)
+        for position, sweep in enumerate(self.fusion.sweeps):
             time = _counts()
             for index in sweep.nodes:
                 self._operator(self.nodes[index], sweep, time)
             if sweep.fused:
                 if products := group_products(self.fusion.graph, sweep.nodes):
-                    self._products(products, time)
+                    self._products(products, time, scratch * (position >= scratch_from))
                 time["units"] += _up(sweep.size, self.tile["LANES"])
                 time["lane tails"] += sweep.size % self.tile["LANES"] > 0
                 work.flash["lane tails"] += sweep.size % self.tile["LANES"] > 0
@@ -174,8 +183,6 @@ class _Counter:
             for kind, amount in time.items():
                 work.time[kind] += amount
                 work.output_time[kind] += amount * sweep.output_only
-        homes = find_homes(self.fusion)
-        work.stack["scratch"] = 2 * share(homes.scratch)[1]
         for state, value in self.fusion.updates:
             work.time["move"] += self.nodes[state].size * (homes.states.get(self.fusion.views[value].root) != state)
         clocks = len({node.clock for node in self.nodes}) - 1
