@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from edgernn.errors import EdgernnError
+from edgernn.errors import EdgernnError, UnsupportedModel
 from edgernn.importers.keras.archive import open_saved
 from edgernn.importers.keras.call import MALFORMED
-from edgernn.importers.keras.config import parse_model
+from edgernn.importers.keras.config import HOLDS_CODE, parse_model
 from edgernn.importers.keras.lowering import lower
 from edgernn.importers.keras.weights import attach_weights
 from edgernn.ir.model import Model
@@ -32,8 +32,8 @@ def _save(model: Any, path: Path) -> Path:
         raise EdgernnError(f'model "{model.name}" has no weights yet: give it an Input layer, or train it')
     try:
         model.save(str(path))
-    except (NotImplementedError, TypeError, ValueError) as error:
-        raise EdgernnError(f'model "{model.name}" holds something that Keras cannot save: {error}') from error
+    except (NotImplementedError, TypeError) as error:  # how Keras says that it cannot describe a class or a value
+        raise UnsupportedModel([f'model "{model.name}" {HOLDS_CODE}']) from error
     return path
 
 

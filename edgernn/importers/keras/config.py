@@ -17,7 +17,7 @@ MAX_DEPTH = 16
 
 _MODELS = ("Sequential", "Functional", "Model")
 _KERAS_MODULES = ("keras", "tf_keras", "tensorflow")
-_HOLDS_CODE = "holds Python code, which edgernn never runs: rewrite it with built-in layers or keras.ops"
+HOLDS_CODE = "holds Python code, which edgernn never runs: rewrite it with built-in layers or keras.ops"
 # Options that change training, speed or bookkeeping, but never a prediction.
 _WITHOUT_EFFECT = re.compile(
     r"\w+_(regularizer|constraint)|name|trainable|dtype|autocast|seed|(recurrent_)?dropout|use_cudnn"
@@ -68,14 +68,14 @@ class _Parser:
         name = saved.get("name") or options.get("name") or f"{kind.lower()}_{next(self.numbers)}"
         layer = Layer(kind, str(name), {}, bool(options.get("trainable", True)))
         if kind == "Lambda" or not _is_built_in(saved):
-            layer.faults.append(_HOLDS_CODE)
+            layer.faults.append(HOLDS_CODE)
         elif kind in _MODELS:
             self._model(layer, options, depth)
         elif kind in RULES:
             self._plain(layer, options, depth)
         elif kind != "InputLayer":
             layer.faults.append("is custom code, or a kind of layer that is not supported")
-        if re.search(r"(int|float)[48]_from_|gptq|awq", str(options.get("dtype"))):
+        if re.search(r"Quantized|_from_", str(options.get("dtype"))):
             layer.faults.append("was quantized by Keras: export the float model")
         shapes = [options.get(key) for key in ("batch_shape", "batch_input_shape", "build_input_shape")]
         shapes += [inner.input_shape for inner in list(layer.inner.values())[:1] if kind != "TimeDistributed"]
@@ -88,7 +88,7 @@ class _Parser:
 
     def _model(self, model: Layer, options: Options, depth: int) -> None:
         if "layers" not in options:
-            model.faults.append(_HOLDS_CODE)
+            model.faults.append(HOLDS_CODE)
             return
         model.inner = self._group("layers", options["layers"], depth)
         layers = list(model.inner.values())

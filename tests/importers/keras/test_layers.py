@@ -300,3 +300,18 @@ def test_the_other_operations_match_keras(keras):
     model = build(keras, each, batch_size=2)
     inputs = draw_inputs(model, 2)
     assert_same(imported_outputs(read_keras(model), inputs), [np.asarray(y) for y in model(inputs[0])])
+
+
+def test_a_subclassed_model_is_refused_as_code(keras):
+    class Own(keras.Model):
+        def __init__(self, inner):
+            super().__init__(name="own")
+            self.inner = inner
+
+        def call(self, x):
+            return self.inner(x)
+
+    model = Own(keras.layers.GRU(2))
+    model(np.ones((1, 3, 2)))
+    with pytest.raises(UnsupportedModel, match=r'"own".*Python code'):
+        read_keras(model)
