@@ -74,8 +74,16 @@
 /* The room that one part of a matrix product's operands takes, at either precision. */
 #define ERNN_COLUMNS_8(size) ERNN_ROUND_UP(size, ERNN_TILE_COLUMNS_8)
 #define ERNN_COLUMNS_16(size) ERNN_ROUND_UP(size, ERNN_TILE_COLUMNS_16)
-/* Large layers can spare the stack for longer blocks, which take fewer calls. */
-#define ERNN_LARGE_BLOCK (ERNN_BLOCK > 32 ? ERNN_BLOCK : 32)
+/* How much of its last part a dense product reads. A kernel that can stop within a tile says in what steps. */
+#ifdef ERNN_LAST_TILE_COLUMNS
+#define ERNN_LAST_COLUMNS_8(size) ERNN_ROUND_UP(size, ERNN_LAST_TILE_COLUMNS)
+#define ERNN_LAST_COLUMNS_16(size) ERNN_ROUND_UP(size, ERNN_LAST_TILE_COLUMNS)
+#else
+#define ERNN_LAST_COLUMNS_8(size) ERNN_COLUMNS_8(size)
+#define ERNN_LAST_COLUMNS_16(size) ERNN_COLUMNS_16(size)
+#endif
+/* The units in a block, for a layer that can spare the stack for `least`. */
+#define ERNN_BLOCK_OF(least) (ERNN_BLOCK > (least) ? ERNN_BLOCK : (least))
 /* The room for the results of `gates` products over one block of a layer's `units`. */
 #define ERNN_BLOCK_ROWS(gates, units, block) \
     ERNN_ROUND_UP((gates) * ((units) < (block) ? (units) : (block)), ERNN_TILE_ROWS)

@@ -9,8 +9,8 @@
  *   unpacks a weight and adds it in one instruction. The products of weights are taken from the bias at export, and
  *   those of operands are the `term` that ernn_narrow returns.
  *
- * A tile of 4 rows is stored as the first values of its sums, then 4 words for each group of 4 columns, then 4
- * multipliers of 16 bits.
+ * A tile of 4 rows is stored as the first values of its sums, then 4 words for each group of 4 columns, then 2
+ * words if two columns are left, then 4 multipliers of 16 bits.
  */
 #ifndef ERNN_DSP_H
 #define ERNN_DSP_H
@@ -20,6 +20,7 @@
 #define ERNN_TILE_ROWS 4
 #define ERNN_TILE_COLUMNS_8 4
 #define ERNN_TILE_COLUMNS_16 4
+#define ERNN_LAST_TILE_COLUMNS 2
 #define ERNN_ALIGNMENT 4
 
 #include "common.h"

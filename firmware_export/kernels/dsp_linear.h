@@ -12,15 +12,17 @@
 /* Groups of 4 columns in one stretch of unrolled code: under 1 kB, which a flash accelerator's cache holds. */
 #define ERNN_MOST_UNROLLED 16
 
+#define ERNN_MULTIPLY_PAIR(pair, high, word, x)    \
+    ".if .Llong\n"                                 \
+    "smlald " pair ", " high ", " word ", " x "\n" \
+    ".else\n"                                      \
+    "smlad " pair ", " word ", " x ", " pair "\n"  \
+    ".endif\n"
+
 /* Two rows by four columns: one word holds their columns 0 and 1, the other 2 and 3. */
 #define ERNN_ADD_PAIR(even, pair, high, left, right) \
-    ".if .Llong\n"                                   \
-    "smlald " pair ", " high ", " left ", r2\n"      \
-    "smlald " pair ", " high ", " right ", r3\n"     \
-    ".else\n"                                        \
-    "smlad " pair ", " left ", r2, " pair "\n"       \
-    "smlad " pair ", " right ", r3, " pair "\n"      \
-    ".endif\n"                                       \
+    ERNN_MULTIPLY_PAIR(pair, high, left, "r2")       \
+    ERNN_MULTIPLY_PAIR(pair, high, right, "r3")      \
     "sxtab16 " left ", r3, " left "\n"               \
     "sxtab16 " right ", r2, " right "\n"             \
     "smlad " even ", " left ", " right ", " even "\n"
@@ -48,6 +50,17 @@
     ERNN_ADD_FIRST_PAIR              \
     ERNN_ADD_SECOND_PAIR("r6", "ip") \
     ".endr\n"
+
+/* Two last columns, with a plain product for the even rows. Their group adds nothing to the term. */
+#define ERNN_ADD_HALF_GROUP                     \
+    ".if .Lcolumns %% 4\n"                      \
+    "ldr r2, [r1, #.Lx]\n"                      \
+    ERNN_LOAD_WORDS(r4, r5)                     \
+    ERNN_MULTIPLY_PAIR("r9", "lr", "r4", "r2")  \
+    ERNN_MULTIPLY_PAIR("r11", "r7", "r5", "r2") \
+    "sxtb16 r4, r4\n smlad r8, r4, r2, r8\n"    \
+    "sxtb16 r5, r5\n smlad r10, r5, r2, r10\n"  \
+    ".endif\n"
 
 #define ERNN_SATURATE(row, shift)                          \
     ".if " shift " > 0\n"                                  \
@@ -96,6 +109,7 @@
     "1:\n"                      \
     ERNN_START_TILE("0")        \
     ERNN_ADD_GROUPS(".Lgroups") \
+    ERNN_ADD_HALF_GROUP         \
     ERNN_LOAD_WORDS(r4, r5)     \
     "ldr r3, [sp]\n"            \
     "ldr r6, [sp, #4]\n"        \
@@ -107,8 +121,9 @@
 
 /* The stack holds the operands, y, the term, the end of y, and where the operands' stretches end. */
 #define ERNN_GENERAL_ROUTINE                                                  \
-    ".set .Lstretch, .Lgroups / ((.Lgroups + .Lunrolled - 1) / .Lunrolled)\n" \
+    ".set .Lstretch, .Lgroups\n"                                              \
     ".if .Lgroups > .Lunrolled\n"                                             \
+    ".set .Lstretch, .Lgroups / ((.Lgroups + .Lunrolled - 1) / .Lunrolled)\n" \
     "ldr r5, =8 * (.Lgroups - .Lgroups %% .Lstretch)\n"                       \
     "add r5, r1\n"                                                            \
     ".endif\n"                                                                \
@@ -126,8 +141,9 @@
     "bne 2b\n"                                                                \
     ".set .Lat, .Lfirst\n"                                                    \
     ERNN_ADD_GROUPS(".Lgroups %% .Lstretch")                                  \
-    "ldr r1, [sp]\n"                                                          \
     ".endif\n"                                                                \
+    ERNN_ADD_HALF_GROUP                                                       \
+    ".if .Lgroups > .Lunrolled\n ldr r1, [sp]\n .endif\n"                     \
     ERNN_LOAD_WORDS(r4, r5)                                                   \
     "ldr r2, [sp, #4]\n"                                                      \
     "ldr r3, [sp, #8]\n"                                                      \
@@ -141,22 +157,24 @@
     "pop {r7, pc}\n"                                                          \
     ".ltorg\n"
 
-#define ERNN_DENSE_ROUTINE \
+#define ERNN_DENSE_ROUTINE           \
+    ".set .Lgroups, .Lcolumns / 4\n" \
     ".if .Llong || .Lgroups > .Lunrolled\n" ERNN_GENERAL_ROUTINE ".else\n" ERNN_SHORT_ROUTINE ".endif\n"
 
-/* A sparse tile keeps the groups that are not zero, in runs of 12. Each two have their operands' offsets between them,
- * and a zero word comes between runs. The first run is short: two halfwords after the sums say how many groups to jump
- * over, and the bytes that the tile would take with that run alone. r0 stays one whole run and its multipliers behind.
- * Each tile sums its own term, starting from that count of bytes, which the export has allowed for. */
+/* A sparse tile keeps the groups that are not zero, in runs of 12, or of 4 if the matrix has at most 48 columns. Each
+ * two have their operands' offsets between them, and a zero word comes between runs. The first run is short: two
+ * halfwords after the sums say how many of 12 groups to jump over, and the bytes that the tile would take with that run
+ * alone. r0 stays one whole run and its multipliers behind. Each tile sums its own term, starting from that count of
+ * bytes, which the export has allowed for. */
 #define ERNN_SPARSE_GROUPS "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11"
 
 /* Short sums leave room for all four words at once. Long ones use the last two for `second` and `term`. */
 #define ERNN_SPARSE_TILES(second, term)                                                  \
     "push {r2, r4, r7, lr}\n"                                                            \
     "add " second ", r1, #4\n"                                                           \
-    "subs r0, #18 * 12 + 8\n"                                                            \
+    "subs r0, #18 * .Lrun + 8\n"                                                         \
     "1:\n"                                                                               \
-    ERNN_START_TILE("18 * 12 + 8")                                                       \
+    ERNN_START_TILE("18 * .Lrun + 8")                                                    \
     "ldrh r2, [r0, #.Lat]\n"                                                             \
     "ldrh " term ", [r0, #.Lat + 2]\n"                                                   \
     "add r0, " term "\n"                                                                 \
@@ -166,6 +184,7 @@
     ".irp group, " ERNN_SPARSE_GROUPS ", 12\n .hword (1\\group\\()f - 2b) / 2\n .endr\n" \
     ".irp group, " ERNN_SPARSE_GROUPS "\n"                                               \
     "1\\group:\n"                                                                        \
+    ".if \\group >= 12 - .Lrun\n"                                                        \
     "ldrh r3, [r0, #.Lat + 16 - 18 * (\\group & 1)]\n"                                   \
     "ldr r4, [r0, #.Lat]\n"                                                              \
     "ldr r5, [r0, #.Lat + 4]\n"                                                          \
@@ -184,6 +203,7 @@
     ".endif\n"                                                                           \
     "smlad " term ", r2, r3, " term "\n"                                                 \
     ".set .Lat, .Lat + 20 - 4 * (\\group & 1)\n"                                         \
+    ".endif\n"                                                                           \
     ".endr\n"                                                                            \
     "112:\n"                                                                             \
     ERNN_LOAD_WORDS(r4, r5)                                                              \
@@ -200,36 +220,38 @@
     "adds r0, #.Lat - 4\n"                                                               \
     "b 10b\n"
 
-#define ERNN_SPARSE_ROUTINE \
+#define ERNN_SPARSE_ROUTINE       \
+    ".set .Lrun, .Lcolumns / 4\n" \
     ".if .Llong\n" ERNN_SPARSE_TILES("r6", "ip") ".else\n" ERNN_SPARSE_TILES("lr", "r7") ".endif\n"
 
 /* A routine takes y in r2, the term in r3 and the end of y in r4. It keeps only r7, which may be the frame pointer.
  * This is a macro because the shape must be a literal even when nothing is inlined. */
-#define ERNN_CALL(name, routine, y, rows, w, operands, groups, term, sum_bits, shift)                         \
-    __extension__({                                                                                           \
-        const uint32_t *const ernn_w = (w);                                                                   \
-        const void *const ernn_x = (operands);                                                                \
-        int16_t *const ernn_y = (y), *const ernn_end = ernn_y + ERNN_ROUND_UP(rows, ERNN_TILE_ROWS);          \
-        const uint32_t ernn_term = (term);                                                                    \
-        register const uint32_t *r0 __asm__("r0") = ernn_w;                                                   \
-        register const void *r1 __asm__("r1") = ernn_x;                                                       \
-        register int16_t *r2 __asm__("r2") = ernn_y;                                                          \
-        register uint32_t r3 __asm__("r3") = ernn_term;                                                       \
-        register int16_t *r4 __asm__("r4") = ernn_end;                                                        \
-        __asm__ volatile(".set .Lgroups, %c[count]\n .set .Llong, %c[wide]\n .set .Lshift, %c[biased] - 16\n" \
-                         ".set .Lunrolled, %c[most]\n" ERNN_THUMB_CALL(name, routine)                         \
-                         : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4)                                   \
-                         : [count] "n"(groups), [wide] "n"((sum_bits) > ERNN_MOST_SHORT_SUM_BITS),            \
-                           [biased] "n"((shift) + 16), [most] "n"(ERNN_MOST_UNROLLED)                         \
-                         : "r5", "r6", "r8", "r9", "r10", "r11", "ip", "lr", "cc", "memory");                 \
-        r0;                                                                                                   \
+#define ERNN_CALL(name, routine, y, rows, w, operands, columns, term, sum_bits, shift)                         \
+    __extension__({                                                                                            \
+        const uint32_t *const ernn_w = (w);                                                                    \
+        const void *const ernn_x = (operands);                                                                 \
+        int16_t *const ernn_y = (y), *const ernn_end = ernn_y + ERNN_ROUND_UP(rows, ERNN_TILE_ROWS);           \
+        const uint32_t ernn_term = (term);                                                                     \
+        register const uint32_t *r0 __asm__("r0") = ernn_w;                                                    \
+        register const void *r1 __asm__("r1") = ernn_x;                                                        \
+        register int16_t *r2 __asm__("r2") = ernn_y;                                                           \
+        register uint32_t r3 __asm__("r3") = ernn_term;                                                        \
+        register int16_t *r4 __asm__("r4") = ernn_end;                                                         \
+        __asm__ volatile(".set .Lcolumns, %c[count]\n .set .Llong, %c[wide]\n .set .Lshift, %c[biased] - 16\n" \
+                         ".set .Lunrolled, %c[most]\n" ERNN_THUMB_CALL(name, routine)                          \
+                         : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4)                                    \
+                         : [count] "n"(columns), [wide] "n"((sum_bits) > ERNN_MOST_SHORT_SUM_BITS),            \
+                           [biased] "n"((shift) + 16), [most] "n"(ERNN_MOST_UNROLLED)                          \
+                         : "r5", "r6", "r8", "r9", "r10", "r11", "ip", "lr", "cc", "memory");                  \
+        r0;                                                                                                    \
     })
 
-#define ernn_linear(y, rows, w, operands, columns, term, bits, sum_bits, shift)                                    \
-    ERNN_CALL("ernn_dense_%c[count]_%c[wide]_%c[biased]", ERNN_DENSE_ROUTINE, y, rows, w, operands, (columns) / 4, \
+#define ernn_linear(y, rows, w, operands, columns, term, bits, sum_bits, shift)                              \
+    ERNN_CALL("ernn_dense_%c[count]_%c[wide]_%c[biased]", ERNN_DENSE_ROUTINE, y, rows, w, operands, columns, \
               term, sum_bits, shift)
 
-#define ernn_sparse_linear(y, rows, w, operands, columns, term, bits, sum_bits, shift) \
-    ERNN_CALL("ernn_sparse_%c[wide]_%c[biased]", ERNN_SPARSE_ROUTINE, y, rows, w, operands, 0, term, sum_bits, shift)
+#define ernn_sparse_linear(y, rows, w, operands, columns, term, bits, sum_bits, shift)                \
+    ERNN_CALL("ernn_sparse_%c[count]_%c[wide]_%c[biased]", ERNN_SPARSE_ROUTINE, y, rows, w, operands, \
+              (columns) > 48 ? 48 : 16, term, sum_bits, shift)
 
 #endif

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from edgernn.backends.c.constants import Constants
 from edgernn.backends.c.fusion import Fusion, Sweep
-from edgernn.backends.c.products import Product, group_products, takes_large_blocks
+from edgernn.backends.c.products import Product, group_products, least_block
 from edgernn.backends.c.text import Lines, Names, block, call, plus, times, word
 from edgernn.ir.graph import Node
 
@@ -47,7 +47,6 @@ class LoopWriter:
         self.fusion, self.sweep, self.constants, self.address, self.homes = fusion, sweep, constants, address, homes
         self.nodes, self.names = fusion.graph.nodes, Names()
         self.products = group_products(fusion.graph, sweep.nodes)
-        self.block = "ERNN_LARGE_BLOCK" if self.products and takes_large_blocks(self.products) else "ERNN_BLOCK"
         self.element = "unit + i" if self.products else "i"
         self.results: dict[int, str] = {}  # where a product leaves each gate's lanes
         self.lanes: dict[object, str] = {}
@@ -57,14 +56,18 @@ class LoopWriter:
         if not self.products:
             return block(f"for (size_t i = 0; i < {size}; i += ERNN_LANES)", self._lane_body())
         narrowing, calls = self._products()
-        body = [f"const size_t units = ernn_span({size}, unit, {self.block});", *calls]
+        body = [f"const size_t units = ernn_span({size}, unit, UNITS_AT_ONCE);", *calls]
         body += block("for (size_t i = 0; i < units; i += ERNN_LANES)", self._lane_body())
         weights = self.constants.add_weights(f"{word(self.sweep.layer)}_weights", self.products)
-        loop = block(f"for (size_t unit = 0; unit < {size}; unit += {self.block})", body)
-        return block("", [*narrowing, f"const uint32_t *w = {weights};", *loop])
+        loop = block(f"for (size_t unit = 0; unit < {size}; unit += UNITS_AT_ONCE)", body)
+        length = f"enum {{ UNITS_AT_ONCE = ERNN_BLOCK_OF({least_block(self.products)}) }};"
+        return block("", [length, *narrowing, f"const uint32_t *w = {weights};", *loop])
 
-    def _columns(self, product: Product, operands: tuple[int, ...]) -> str:
-        return " + ".join(f"ERNN_COLUMNS_{product.width}({self.nodes[part].size})" for part in operands)
+    def _columns(self, product: Product, operands: tuple[int, ...], stops_short: bool = False) -> str:
+        counts = [f"ERNN_COLUMNS_{product.width}({self.nodes[part].size})" for part in operands]
+        if stops_short:
+            counts[-1] = counts[-1].replace("ERNN_", "ERNN_LAST_")
+        return " + ".join(counts)
 
     def _narrow(self, product: Product, buffer: str) -> tuple[Lines, list[str]]:
         """Fill a buffer with a product's operands. Returns the name of each part's term as well."""
@@ -90,9 +93,12 @@ class LoopWriter:
             (buffer, terms), at = buffers[held], _find_run(own, held) or 0
             rows = self.names.new("rows")
             declarations.append(
-                f"ERNN_ALIGNED int16_t {rows}[ERNN_BLOCK_ROWS({gates}, {self.sweep.size}, {self.block})];"
+                f"ERNN_ALIGNED int16_t {rows}[ERNN_BLOCK_ROWS({gates}, {self.sweep.size}, UNITS_AT_ONCE)];"
             )
-            operands = (plus(buffer, self._columns(product, held[:at])), self._columns(product, own))
+            operands = (
+                plus(buffer, self._columns(product, held[:at])),
+                self._columns(product, own, not product.sparse),
+            )
             scaling = (" + ".join(terms[at : at + len(own)]), product.bits, product.rows.sum_bits, product.shift)
             kernel = "ernn_sparse_linear" if product.sparse else "ernn_linear"
             calls.append(f"w = {call(kernel, rows, times(gates, 'units'), 'w', *operands, *scaling)};")

@@ -1,6 +1,6 @@
 """The matrix products of one fused loop: their operands, their kernel calls, and their weights as one stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,10 +14,9 @@ from edgernn.ir.verify import largest_sums
 # A block of a sparse matrix costs up to 1.6 times what it costs in a dense one, so sparse wins below this share.
 _MOST_BLOCKS_KEPT = 0.6
 _MOST_SPARSE_COLUMNS = 1 << 14  # so that 16 bits can address an operand in bytes, however it is padded
-LARGE_BLOCK = 32  # the least that ERNN_LARGE_BLOCK is
 
 
-def _padded_parts(weights: Array, parts: list[int], multiple: int) -> Array:
+def _padded_parts(weights: Array, parts: Sequence[int], multiple: int) -> Array:
     return np.hstack([padded(part, multiple, axis=1) for part in np.split(weights, np.cumsum(parts)[:-1], axis=1)])
 
 
@@ -29,7 +28,32 @@ def kept_share(weights: Array, parts: list[int]) -> float:
 
 
 def is_sparse(weights: Array, parts: list[int]) -> bool:
-    return weights.shape[1] <= _MOST_SPARSE_COLUMNS and kept_share(weights, parts) <= _MOST_BLOCKS_KEPT
+    return (
+        SPARSE_COLUMNS <= weights.shape[1] <= _MOST_SPARSE_COLUMNS and kept_share(weights, parts) <= _MOST_BLOCKS_KEPT
+    )
+
+
+def operand_width(bits: int) -> int:
+    """Which of an instruction set's two kinds of operand has these bits."""
+    return 8 if bits <= 8 else 16
+
+
+def as_stored(rows: Rows, parts: Sequence[int], sparse: bool, instruction_set: InstructionSet) -> Rows:
+    """With the columns that the kernel reads, as ERNN_COLUMNS and ERNN_LAST_COLUMNS count them."""
+    tile = instruction_set.constants[f"TILE_COLUMNS_{operand_width(rows.bits)}"]
+    last = tile if sparse else instruction_set.constants.get("LAST_TILE_COLUMNS", tile)
+    weights = _padded_parts(rows.weights, parts, tile)
+    return replace(rows, weights=weights[:, : weights.shape[1] - -parts[-1] % tile + -parts[-1] % last])
+
+
+def _ragged_last(graph: Graph, node: Node) -> Node:
+    """Of two parts, the one that leaves half a group empty goes last, where a kernel can stop short."""
+    sizes = [graph.nodes[source].size for source in node.inputs]
+    if [size % 4 in (1, 2) for size in sizes] != [True, False]:
+        return node
+    return replace(
+        node, inputs=node.inputs[::-1], attrs=node.attrs | {"weights": np.roll(node["weights"], -sizes[0], 1)}
+    )
 
 
 @dataclass
@@ -52,8 +76,7 @@ class Product:
 
     @property
     def width(self) -> int:
-        """Which of an instruction set's two kinds of operand it takes."""
-        return 8 if self.bits <= 8 else 16
+        return operand_width(self.bits)
 
     @cached_property
     def rows(self) -> Rows:
@@ -68,14 +91,13 @@ class Product:
         sum_bits = int(largest_sums(weights, bias, self.bits).max()).bit_length() + 1
         return Rows(weights, bias, multiplier, self.bits, sum_bits, self.shift)
 
-    def blocks(self, instruction_set: InstructionSet, large: bool) -> Iterator[bytes]:
+    def blocks(self, instruction_set: InstructionSet, least: int) -> Iterator[bytes]:
         """The weights of each call. Its rows take the gates in turn, for as many units at a time as there are lanes."""
         constants, units = instruction_set.constants, self.gates[0].size
-        weights = _padded_parts(self.rows.weights, self.parts, constants[f"TILE_COLUMNS_{self.width}"])
-        rows = replace(self.rows, weights=weights)
+        rows = as_stored(self.rows, self.parts, self.sparse, instruction_set)
         order = np.argsort(np.arange(len(rows)) % units // constants["LANES"], kind="stable")
         pack = instruction_set.pack_sparse if self.sparse else instruction_set.pack
-        step = max(constants["BLOCK"], LARGE_BLOCK if large else 0) * len(self.gates)
+        step = max(constants["BLOCK"], least) * len(self.gates)
         return (pack(rows.take(order[at : at + step])) for at in range(0, len(rows), step))
 
 
@@ -83,7 +105,8 @@ def group_products(graph: Graph, indices: list[int]) -> list[Product]:
     """The products among these nodes, those with the most operands first."""
     groups: dict[object, Product] = {}
     for index in indices:
-        if (node := graph.nodes[index]).op == "linear":
+        if graph.nodes[index].op == "linear":
+            node = _ragged_last(graph, graph.nodes[index])
             parts = [graph.nodes[source].size for source in node.inputs]
             sparse = is_sparse(node["weights"], parts)
             alone = Product([], [], parts, graph.nodes[node.inputs[0]]["bits"], sparse)
@@ -94,12 +117,13 @@ def group_products(graph: Graph, indices: list[int]) -> list[Product]:
     return sorted(groups.values(), key=lambda product: -len(product.operands))
 
 
-def takes_large_blocks(products: list[Product]) -> bool:
-    """Whether the stack that they need is little, beside the layer's own operands or in itself."""
-    return products[0].gates[0].size >= 2 * LARGE_BLOCK or sum(len(each.rows) for each in products) <= LARGE_BLOCK
+def least_block(products: list[Product]) -> int:
+    """Units for each call. Longer blocks take fewer calls, where their stack is little beside the layer or in itself."""
+    units = products[0].gates[0].size
+    return 32 if units >= 64 or sum(len(each.rows) for each in products) <= 32 else 16 if units >= 32 else 8
 
 
 def weight_stream(products: list[Product], instruction_set: InstructionSet) -> Array:
     """Words in the order in which the loop reads them: block by block, and within a block product by product."""
-    calls = zip(*(product.blocks(instruction_set, takes_large_blocks(products)) for product in products), strict=True)
+    calls = zip(*(product.blocks(instruction_set, least_block(products)) for product in products), strict=True)
     return np.frombuffer(b"".join(packed for block in calls for packed in block), np.dtype("<u4"))

@@ -85,8 +85,11 @@ class Driver:
         return [f"{self.name}_work_t *work", *inputs, *(f"size_t {self.axes[axis]}" for axis in axes), *outputs]
 
     def _refusal(self, axes: Iterable[str]) -> Lines:
-        most, fewest = f"{self.name.upper()}_MAX_STEPS", self.model.fewest_steps
-        wrong = [f"{self.axes[axis]} < {fewest[axis]} || {self.axes[axis]} > {most}" for axis in axes]
+        wrong = []
+        for axis in axes:
+            most = self.model.step_limits.get(axis, [self.max_steps])[-1]
+            bound = most if most < self.max_steps else f"{self.name.upper()}_MAX_STEPS"
+            wrong.append(f"{self.axes[axis]} < {self.model.fewest_steps[axis]} || {self.axes[axis]} > {bound}")
         return block(f"if ({' || '.join(wrong)})", ["return false;"]) if wrong else []
 
     def _whole_run(self, arrays: list[PortArray]) -> Lines:

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from edgernn.backends.c.instruction_sets import INSTRUCTION_SETS, KERNELS
-from edgernn.backends.c.layouts.rows import Rows, padded
+from edgernn.backends.c.layouts.rows import Rows
 from edgernn.backends.c.loops import lane_operation
+from edgernn.backends.c.products import as_stored, operand_width
 from edgernn.backends.c.sources import tables
 from edgernn.device.programs import ProgramFailed
 from edgernn.ir.fixed import INTEGER
@@ -43,7 +44,7 @@ class ProductCase:
 
 
 def product_case(instruction_set, rng, rows, parts, bits, sparse, extreme):
-    width, columns = 8 if bits <= 8 else 16, sum(parts)
+    width, columns = operand_width(bits), sum(parts)
     x = rng.integers(-32768, 32768, columns)
     weights = rng.integers(-127, 128, (rows, columns))
     if extreme:  # the first rows reach their bounds, of either sign
@@ -63,12 +64,9 @@ def product_case(instruction_set, rng, rows, parts, bits, sparse, extreme):
         narrowing |= {"multiplier": int(rng.integers(16385, 32768)), "shift": 30 - bits}
     narrowed = meaning("narrow", x, **narrowing)
     expected = meaning("linear", narrowed, weights=weights, bias=bias, multiplier=multiplier, shift=shift)
-    tile = instruction_set.constants[f"TILE_COLUMNS_{width}"]
-    stored = np.hstack([padded(piece, tile, axis=1) for piece in pieces]).astype(np.int8)
     arguments = (bits, largest.bit_length() + 1, shift)
-    packed = (instruction_set.pack_sparse if sparse else instruction_set.pack)(
-        Rows(stored, bias, multiplier, *arguments)
-    )
+    stored = as_stored(Rows(weights.astype(np.int8), bias, multiplier, *arguments), parts, sparse, instruction_set)
+    packed = (instruction_set.pack_sparse if sparse else instruction_set.pack)(stored)
     given = packed + x.astype("<i2").tobytes()
     return ProductCase(rows, parts, width, sparse, tuple(narrowing.values()), arguments, packed, given, expected)
 
@@ -77,16 +75,17 @@ def product_cases(instruction_set, rng):
     constants, cases = instruction_set.constants, []
     tile, block = constants["TILE_ROWS"], min(constants["BLOCK"], 32)
     for bits, key in ((8, "TILE_COLUMNS_8"), (15, "TILE_COLUMNS_16")):
-        across = constants[key]
+        across = max(constants[key], 4)
         rows = cycle([1, max(tile - 1, 2), tile, tile + 1, 3 * block, 2 * tile + 3, 4 * block])
         # The last two are too wide to unroll, and their sums need 24 bits and more.
-        shapes = [(1,), (across - 1,), (across,), (across + 1, 2), (3, 16), (7, 33, 30), (500,), (5, 4100 // bits)]
+        shapes = [(1,), (across - 1,), (across,), (across + 1, 2), (3, 16), (7, 33, 30), (498,), (5, 4104 // bits)]
         for parts, extreme in zip(shapes, [False, True, False, True, False, False, True, True], strict=True):
             cases.append(product_case(instruction_set, rng, next(rows), parts, bits, False, extreme))
         for count, parts, extreme in (
-            (7, (3,), False),
+            (7, (3, 2), False),
             (block, (6, 64), True),
             (25, (41, 9), False),
+            (20, (46,), False),
             (8, (1100,), False),
         ):
             cases.append(product_case(instruction_set, rng, count, parts, bits, True, extreme))

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from edgernn.backends.c.layouts.rows import Rows, records
+from edgernn.backends.c.layouts.rows import Rows, padded, records
 from edgernn.ir.graph import Array
 
 _TILE = 4
 _MOST_SHORT_SUM_BITS = 24
-_SPARSE_RUN = 12
+_SHORT_RUN, _LONG_RUN = 4, 12  # groups of a sparse tile
 
 
 def _fields(rows: Rows) -> tuple[Array, Array, Array]:
     """For each tile: the first values of its sums, its groups of weights, and its multipliers."""
-    tiles = len(rows) // _TILE
-    groups, bias = (
-        rows.weights.astype(np.int32).reshape(len(rows), rows.weights.shape[1] // 4, 4),
-        rows.bias.astype(np.int64),
-    )
+    tiles, bias = len(rows) // _TILE, rows.bias.astype(np.int64)
+    weights = padded(rows.weights, 4, axis=1).astype(np.int32)
+    groups = weights.reshape(len(rows), weights.shape[1] // 4, 4)
     even = bias[::2] - (groups[::2, :, :2] * groups[::2, :, 2:]).sum(axis=(1, 2), dtype=np.int64)
     pairs = 256 * bias[1::2] + bias[::2]
     sums = np.stack([even, pairs], axis=1).reshape(tiles, _TILE)
@@ -28,21 +26,31 @@ def _fields(rows: Rows) -> tuple[Array, Array, Array]:
 
 
 def pack(rows: Rows) -> bytes:
-    return records(*_fields(rows.padded(_TILE)))
+    sums, groups, multipliers = _fields(rows.padded(_TILE))
+    whole = rows.weights.shape[1] // 4
+    return records(sums, groups[:, :whole], groups[:, whole:, :, :2], multipliers)
 
 
-def _sparse_tile(columns: Array, tile: Rows) -> bytes:
+def sparse_run(columns: int) -> int:
+    """The groups that a sparse routine has unrolled."""
+    return _LONG_RUN if columns > 4 * _LONG_RUN else _SHORT_RUN
+
+
+def _sparse_tile(columns: Array, tile: Rows, run: int) -> bytes:
     sums, groups, multipliers = (field[0] for field in _fields(tile))
-    skipped = -len(columns) % _SPARSE_RUN if len(columns) else _SPARSE_RUN
+    skipped = -len(columns) % run if len(columns) else run
     twos = np.concatenate([np.zeros((skipped, 2, 4), "<i2"), groups]).reshape(-1, 2, 8)
     offsets = np.pad(2 * columns, (skipped, 0)).astype("<u2").reshape(-1, 2)
-    stored = np.frombuffer(records(twos[:, 0], offsets, twos[:, 1]), np.uint8).reshape(-1, 18 * _SPARSE_RUN)
+    stored = np.frombuffer(records(twos[:, 0], offsets, twos[:, 1]), np.uint8).reshape(-1, 18 * run)
     absent = 18 * skipped - 2 * (skipped % 2)
-    runs = bytes(4).join(run.tobytes() for run in stored)[absent:]
+    runs = bytes(4).join(each.tobytes() for each in stored)[absent:]
     stride = sums.nbytes + 4 + stored.shape[1] - absent + multipliers.nbytes
     sums[0:4:2] += stride
-    return sums.tobytes() + np.array([skipped, stride], "<u2").tobytes() + runs + multipliers.tobytes()
+    return (
+        sums.tobytes() + np.array([_LONG_RUN - run + skipped, stride], "<u2").tobytes() + runs + multipliers.tobytes()
+    )
 
 
 def pack_sparse(rows: Rows) -> bytes:
-    return b"".join(_sparse_tile(*each) for each in rows.sparse_tiles(_TILE))
+    run = sparse_run(rows.weights.shape[1])
+    return b"".join(_sparse_tile(*each, run) for each in rows.sparse_tiles(_TILE))

@@ -2,33 +2,45 @@
 
 import numpy as np
 
-from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, Rows, records
+from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, Rows
 from edgernn.ir.graph import Array
 
-_TILE = 8
-_LOAD_ORDER = [2, 3, 4, 5, 0, 1, 6, 7]  # of the sums, as the low registers take them
+_TILE, _WORD = 8, 4  # rows
 _END_OF_BLOCKS = b"\xff" * 4
 
 
-def _fields(rows: Rows) -> tuple[Array, Array, Array]:
-    """For each tile: the first values of its sums, its columns, and its multipliers."""
-    tiles = len(rows) // _TILE
-    sums = (rows.bias - (rows.weights.sum(axis=1, dtype=np.int64) << rows.bits - 1)).reshape(-1, 4)
+def _tiles(rows: Rows) -> list[Rows]:
+    whole = rows.padded(_WORD)
+    return [whole.take(slice(start, start + _TILE)) for start in range(0, len(whole), _TILE)]
+
+
+def _first_sums(tile: Rows) -> bytes:
+    """In the order in which the low registers take them: the second word's, then the first's upper and lower two."""
+    sums = (tile.bias - (tile.weights.sum(axis=1, dtype=np.int64) << tile.bits - 1)).reshape(-1, _WORD)
     for row in (2, 1, 0):
         sums[:, row] += 256 * sums[:, row + 1]
-    columns = (rows.weights.view(np.uint8) ^ 128).reshape(tiles, _TILE, rows.weights.shape[1]).transpose(0, 2, 1)
-    return sums.astype("<i4").reshape(tiles, _TILE)[:, _LOAD_ORDER], columns, rows.multiplier.reshape(tiles, _TILE)
+    return np.concatenate([*sums[1:], np.roll(sums[0], 2)]).astype("<i4").tobytes()
+
+
+def _columns(weights: Array) -> bytes:
+    return (weights.view(np.uint8) ^ 128).T.tobytes()
 
 
 def pack(rows: Rows) -> bytes:
-    return records(*_fields(rows.padded(_TILE)))
+    return b"".join(_first_sums(tile) + _columns(tile.weights) + tile.multiplier.tobytes() for tile in _tiles(rows))
 
 
-def _sparse_tile(starts: Array, tile: Rows) -> bytes:
-    sums, columns, multipliers = _fields(tile)
-    blocks = records(2 * starts.astype("<i4"), columns.reshape(-1, SPARSE_COLUMNS, _TILE)) if len(starts) else b""
-    return sums.tobytes() + blocks + _END_OF_BLOCKS + multipliers.tobytes()
+def _blocks(weights: Array) -> bytes:
+    """Operands have no padding here, so a block starts at whichever column is next and not zero."""
+    left, blocks = weights.copy(), []
+    for column in np.flatnonzero(weights.any(axis=0)).tolist():
+        if left[:, column].any():
+            start = min(column, weights.shape[1] - SPARSE_COLUMNS)
+            block = left[:, start : start + SPARSE_COLUMNS]
+            blocks.append((2 * start).to_bytes(4, "little") + _columns(block))
+            block[:] = 0
+    return b"".join(blocks) + _END_OF_BLOCKS
 
 
 def pack_sparse(rows: Rows) -> bytes:
-    return b"".join(_sparse_tile(*each) for each in rows.sparse_tiles())
+    return b"".join(_first_sums(tile) + _blocks(tile.weights) + tile.multiplier.tobytes() for tile in _tiles(rows))
