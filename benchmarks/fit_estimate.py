@@ -34,7 +34,7 @@ def tile_of(link: LocalLink, bits: int) -> dict[str, int]:
     """The constants of the instruction set that this target's compiler picks."""
     macros = preprocess(link.target, link.folder / "src" / f"{link.plan.name}.c", [*link.flags, "-dM"])
     found = {name: int(value) for name, value in re.findall(r"#define ERNN_(\w+) (\d+)$", macros, re.MULTILINE)}
-    return {name: found[name] for name in ("LANES", "BLOCK", "TILE_ROWS")} | {
+    return {name: found[name] for name in ("LANES", "BLOCK", "TILE_ROWS", "LAST_TILE_COLUMNS") if name in found} | {
         "TILE_COLUMNS": found[f"TILE_COLUMNS_{bits}"]
     }
 

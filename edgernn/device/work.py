@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edgernn.backends.c.fusion import Fusion, Sweep
+from edgernn.backends.c.layouts.dsp import sparse_run
 from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, SPARSE_ROWS
 from edgernn.backends.c.memory import Lifetime, find_homes, share
-from edgernn.backends.c.products import LARGE_BLOCK, Product, group_products, kept_share, takes_large_blocks
+from edgernn.backends.c.products import Product, group_products, kept_share, least_block
 from edgernn.ir.fixed import TABLE_INPUTS
 from edgernn.ir.graph import Array, Graph, Node
 from edgernn.ir.interpret import is_integer
@@ -90,12 +91,13 @@ class _Counter:
 
     def __init__(self, graph: Graph, tile: Mapping[str, int]) -> None:
         self.fusion, self.tile, self.work = Fusion(graph), tile, Work()
-        self.nodes, self.routines = self.fusion.graph.nodes, set[tuple[int, int]]()
+        self.nodes, self.routines = self.fusion.graph.nodes, set[tuple[bool, int, int]]()
 
     def _product(self, product: Product, block: int, time: Counts) -> None:
         flash, tile, gates, units = self.work.flash, self.tile, len(product.gates), product.gates[0].size
         blocks, rest = divmod(units, block)
-        columns = sum(_up(part, tile["TILE_COLUMNS"]) for part in product.parts)
+        columns = sum(_up(part, tile["TILE_COLUMNS"]) for part in product.parts[:-1])
+        columns += _up(product.parts[-1], tile.get("LAST_TILE_COLUMNS", tile["TILE_COLUMNS"]))
         if product.sparse:
             kind, rows = "sparse", _up(units, SPARSE_ROWS)
             share_kept = kept_share(product.gates[0]["weights"], product.parts)
@@ -107,11 +109,12 @@ class _Counter:
             time["streamed multiplies"] += rows * max(columns - _UNROLLED_COLUMNS, 0)
             time["wide rows"] += rows * (columns > _UNROLLED_COLUMNS)
             flash["columns"] += min(columns, 2 * _UNROLLED_COLUMNS)
-        if (routine := (product.sparse or columns, product.shift)) not in self.routines:
+        unrolled = 4 * sparse_run(columns) if product.sparse else columns
+        if (routine := (product.sparse, unrolled, product.shift)) not in self.routines:
             self.routines.add(routine)
-            stretch = columns // 4 // -(-columns // _UNROLLED_COLUMNS)
+            stretch = -(-unrolled // 4) // -(-unrolled // _UNROLLED_COLUMNS)
             flash[f"{kind} routines"] += 1
-            flash["unrolled columns"] += 0 if product.sparse else 4 * (stretch + columns // 4 % stretch)
+            flash["unrolled columns"] += 4 * stretch + unrolled % (4 * stretch)
         for counts in (time, flash):
             counts[f"{kind} multiplies"] += multiplies
             counts[f"{kind} rows"] += rows
@@ -123,7 +126,7 @@ class _Counter:
 
     def _products(self, products: list[Product], time: Counts, scratch: int) -> None:
         flash, stack, tile, units = self.work.flash, self.work.stack, self.tile, products[0].gates[0].size
-        block = max(tile["BLOCK"], LARGE_BLOCK if takes_large_blocks(products) else 0)
+        block = max(tile["BLOCK"], least_block(products))
         for product in products:
             self._product(product, block, time)
         sizes = [self.nodes[part].size for part in {part for product in products for part in product.operands}]
