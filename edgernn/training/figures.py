@@ -55,9 +55,13 @@ def draw_forecast(figure: Figure, names: Sequence[str], true: np.ndarray, predic
     axes.legend()
 
 
-def draw_gradients(figure: Figure, sizes: dict[str, np.ndarray]) -> None:
+def draw_gradients(figure: Figure, trained: dict[str, np.ndarray], untrained: dict[str, np.ndarray]) -> None:
     axes = figure.subplots()
-    for name, size in sizes.items():
-        axes.semilogy(np.maximum(size, 1e-20), label=name)
+    for name, sizes in trained.items():
+        (line,) = axes.semilogy(np.clip(sizes, 1e-20, 1e20), label=name)
+        before = np.clip(untrained[name], 1e-20, 1e20)
+        axes.semilogy(before, "--", color=line.get_color(), linewidth=1, label=f"{name} before training")
     axes.set(xlabel="steps back in time", ylabel="size of the gradient, relative to the last step")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
     axes.legend()

@@ -34,6 +34,7 @@ class Fitted:
     history: list[Epoch] = field(default_factory=list)
     best: Epoch | None = None  # whose weights the model has; None if training stopped within the first epoch
     interrupted: bool = False
+    refit_epochs: int = 0  # trained after `best`, on the validation part too
 
 
 def fit(
@@ -98,8 +99,9 @@ def refit(task: Task, design: Design, fitted: Fitted) -> Fitted:
     epochs = max(1, min(2 * fitted.best.number, design.epochs // 2))
     say(f"Keeping epoch {fitted.best.number}, and training {epochs} more with the validation part included.")
     final = fit(widened, replace(design, epochs=epochs, variation=fitted.history[-1].variation), start=fitted.model)
-    improved = final.best and final.best.validation_loss <= fitted.best.validation_loss
-    return replace(fitted, model=final.model if improved else fitted.model, interrupted=final.interrupted)
+    if final.best is None or final.best.validation_loss > fitted.best.validation_loss:
+        return replace(fitted, interrupted=final.interrupted)
+    return replace(fitted, model=final.model, interrupted=final.interrupted, refit_epochs=final.best.number)
 
 
 def _next_variation(epoch: Epoch) -> float:

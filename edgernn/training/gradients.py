@@ -10,7 +10,7 @@ from edgernn.training.framework import keras, tf
 from edgernn.training.network import directions
 
 LONGEST = 256
-VANISHED, EXPLODED = 1e-3, 1e2
+VANISHED, EXPLODED = 1e-3, 1e3
 _SEQUENCES = 32
 
 
@@ -31,14 +31,14 @@ class Reach:
 
 
 def gradient_reach(model: keras.Model, samples: dict[str, list[np.ndarray]]) -> dict[str, Reach]:
-    """For each recurrent layer, the gradient of its last output by its input at each earlier step."""
+    """For each recurrent layer, the gradient of its last output by its state at each earlier step."""
     batch = _longest_alike(model, samples)
     reaches = {}
     for layer in model.layers:
         for recurrent in directions(layer)[:1]:
             source = tf.nest.flatten(layer.input)[0]
             x = keras.Model(model.inputs, source)(batch)
-            reaches[layer.name] = Reach(_sizes(recurrent, tf.convert_to_tensor(x, tf.float32)[:, -LONGEST:]))
+            reaches[layer.name] = Reach(_sizes(recurrent.cell, tf.convert_to_tensor(x, tf.float32)[:, -LONGEST:]))
     return reaches
 
 
@@ -55,15 +55,22 @@ def _longest_alike(model: keras.Model, samples: dict[str, list[np.ndarray]]) -> 
     return batch
 
 
-def _sizes(layer: keras.layers.RNN, x: tf.Tensor) -> np.ndarray:
-    def gradient(x: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            output = tf.nest.flatten(layer(x))[0]
-            last = output[:, -1] if layer.return_sequences else output
-        direction = np.random.default_rng(0).standard_normal(last.shape).astype(np.float32)
-        return tape.gradient(last, x, direction)
+def _sizes(cell: keras.Layer, x: tf.Tensor) -> np.ndarray:
+    """Zeros are added to the state after each step, so that the gradient by them is the gradient by that state."""
+    count, steps, _ = x.shape
+    initial = tf.nest.flatten(cell.get_initial_state(count))
 
-    norms = np.linalg.norm(tf.function(gradient, autograph=False)(x).numpy().astype(np.float64), axis=2)
-    sizes = np.median(norms, axis=0)[::-1]
-    return sizes / max(sizes[0], 1e-30)
+    def step(states: list[tf.Tensor], now: tuple[tf.Tensor, tf.Tensor]) -> list[tf.Tensor]:
+        new = tf.nest.flatten(cell(now[0], states)[1])
+        return [state + nudge for state, nudge in zip(new, tf.unstack(now[1]), strict=True)]
+
+    def gradient(x: tf.Tensor, nudges: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            tape.watch(nudges)
+            output = tf.scan(step, (tf.transpose(x, (1, 0, 2)), nudges), initial)[0][-1]
+        direction = np.random.default_rng(0).standard_normal(output.shape).astype(np.float32)
+        return tape.gradient(output, nudges, direction)
+
+    values = tf.function(gradient, autograph=False)(x, tf.zeros((steps, len(initial), count, cell.units))).numpy()
+    sizes = np.median(np.sqrt(np.sum(values.astype(np.float64) ** 2, axis=(1, 3))), axis=1)[::-1]
+    return sizes / sizes[0]

@@ -13,7 +13,13 @@ from edgernn.training.gradients import Reach
 from edgernn.training.task import Evaluation
 
 
-def render(result: dict[str, Any], fitted: Fitted, evaluation: Evaluation, reaches: dict[str, Reach]) -> str:
+def render(
+    result: dict[str, Any],
+    fitted: Fitted,
+    evaluation: Evaluation,
+    reaches: dict[str, Reach],
+    untrained: dict[str, Reach],
+) -> str:
     import jinja2
 
     curves = partial(
@@ -22,7 +28,8 @@ def render(result: dict[str, Any], fitted: Fitted, evaluation: Evaluation, reach
         validation=[epoch.validation_loss for epoch in fitted.history],
         kept=fitted.best.number if fitted.best else None,
     )
-    gradients = partial(draw_gradients, sizes={name: reach.sizes for name, reach in reaches.items()})
+    after, before = ({name: reach.sizes for name, reach in own.items()} for own in (reaches, untrained))
+    gradients = partial(draw_gradients, trained=after, untrained=before)
     text = resources.files(__package__).joinpath("report.html.j2").read_text(encoding="utf-8")
     return jinja2.Template(text, autoescape=True, undefined=jinja2.StrictUndefined).render(
         result=result,

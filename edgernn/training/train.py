@@ -59,7 +59,8 @@ def finish(
     evaluation = task.evaluate(fitted.model, "test")
     evaluation.figures.update(figures or {})
     calibration = task.calibration(np.random.default_rng(design.seed))
-    reaches = gradient_reach(fitted.model, {name: [*map(task.features, x)] for name, x in calibration.items()})
+    samples = {name: [*map(task.features, x)] for name, x in calibration.items()}
+    reaches, untrained = (gradient_reach(one, samples) for one in (fitted.model, task.build(design, training=False)))
     result = {
         "model": str(output),
         "calibration": str(calibration_path(output)),
@@ -72,11 +73,12 @@ def finish(
         "sparsity": sparsity_of(fitted.model),
         "epochs": len(fitted.history),
         "best_epoch": fitted.best and fitted.best.number,
+        "refit_epochs": fitted.refit_epochs,
         "interrupted": fitted.interrupted,
         "metrics": evaluation.metrics,
         "baseline": evaluation.baseline,
         "baseline_name": evaluation.baseline_name,
         "gradients": {name: {"verdict": reach.verdict, "steps": reach.steps} for name, reach in reaches.items()},
     }
-    save(output, fitted.model, task.card, calibration, render(result, fitted, evaluation, reaches))
+    save(output, fitted.model, task.card, calibration, render(result, fitted, evaluation, reaches, untrained))
     return result
