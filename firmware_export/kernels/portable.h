@@ -49,18 +49,31 @@ ERNN_INLINE const uint32_t *ernn_start_tile(int32_t *sums, const uint32_t *w)
     return w + 8;
 }
 
-/* 8 rows by 4 columns. No sum can overflow: that is proved for each row at export. */
+/* No sum can overflow: that is proved for each row at export. */
+ERNN_INLINE int32_t ernn_accumulate(int32_t sum, int32_t product)
+{
+#if defined(__GNUC__) && defined(__riscv) && __riscv_xlen == 32
+    __asm__ volatile("add %0, %0, %1" : "+r"(sum) : "r"(product)); /* gcc would move the sums between registers */
+#else
+    sum += product;
+    ERNN_SETTLE(sum);
+#endif
+    return sum;
+}
+
+/* 8 rows by 4 columns. A column's products come before its sums, so that none waits for its load. */
 ERNN_INLINE const uint32_t *ernn_add_block(int32_t *sums, const uint32_t *w, const int16_t *x)
 {
     ERNN_UNROLL_TILE(4)
     for (int column = 0; column < 4; column++) {
+        int32_t products[8];
         ERNN_UNROLL_TILE(8)
         for (int row = 0; row < 8; row++) {
-            sums[row] += (int32_t)ernn_read8((const int8_t *)w + 8 * column + row) * x[column];
+            products[row] = (int32_t)ernn_read8((const int8_t *)w + 8 * column + row) * x[column];
         }
         ERNN_UNROLL_TILE(8)
         for (int row = 0; row < 8; row++) {
-            ERNN_SETTLE(sums[row]);
+            sums[row] = ernn_accumulate(sums[row], products[row]);
         }
     }
     return w + 8;

@@ -118,7 +118,7 @@ def group_products(graph: Graph, indices: list[int]) -> list[Product]:
 
 
 def least_block(products: list[Product]) -> int:
-    """Units for each call. Longer blocks take fewer calls, where their stack is little beside the layer or in itself."""
+    """Units for each call: more where the stack that they take is little, beside the layer or in itself."""
     units = products[0].gates[0].size
     return 32 if units >= 64 or sum(len(each.rows) for each in products) <= 32 else 16 if units >= 32 else 8
 
