@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, TensorProto, external_data_helper, helper, numpy_helper
 
 from edgernn.errors import EdgernnError
-from edgernn.importers.onnx.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_PORTS
+from edgernn.importers.onnx.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_NODES, MAX_PORTS
 from edgernn.ir.graph import Array
 
 OLDEST_OPSET = 7  # before it, broadcasting had other rules
@@ -165,6 +165,8 @@ class _Decoder:
 
     def node(self, node: onnx.NodeProto, depth: int) -> OnnxNode:
         self.nodes += 1
+        if self.nodes > MAX_NODES:
+            raise EdgernnError(f"it has more than {MAX_NODES:,} nodes. Export it for a shorter sequence")
         op, outputs = _qualified(node.domain, node.op_type), tuple(map(_text, node.output))
         attrs = {_text(attr.name): self.attribute(attr, depth) for attr in node.attribute}
         return OnnxNode(_text(node.name) or f"{op}_{self.nodes}", op, tuple(map(_text, node.input)), outputs, attrs)

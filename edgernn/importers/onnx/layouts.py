@@ -66,7 +66,7 @@ def fixed_inputs(file: OnnxFile, chosen: Mapping[str, float]) -> dict[str, Array
             values.setdefault(name, numbers[0].item())
     with np.errstate(all="ignore"):
         return {
-            name: np.full((1,) * len(scalars[name].dims or ()), value).astype(scalars[name].dtype)
+            name: np.array(value, ndmin=len(scalars[name].dims or ())).astype(scalars[name].dtype)
             for name, value in values.items()
         }
 

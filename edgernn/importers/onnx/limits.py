@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from edgernn.errors import EdgernnError
 
 MAX_FILE_BYTES = 1 << 30
+MAX_NODES = 50_000
 MAX_NESTING = 16
 MAX_PORTS = 256
 MAX_BATCH = 4096
@@ -19,7 +20,7 @@ class Budget:
     """Work in proportion to the file's size, plus an allowance that no model for a small device comes near."""
 
     def __init__(self, nodes: int, weights: int) -> None:
-        self._visits = 12_000 + 16 * nodes
+        self._visits = 12_000 + 8 * nodes
         self._nodes = 30_000 + 32 * nodes
         self._elements = (1 << 26) + 32 * weights + 4096 * nodes
         self._largest = (1 << 22) + 2 * weights

@@ -8,6 +8,7 @@ import numpy as np
 
 from edgernn.errors import UnsupportedModel
 from edgernn.importers.onnx.attempt import Attempt, Pair, Source, attempt, to_model
+from edgernn.importers.onnx.causal import without_cut_padding
 from edgernn.importers.onnx.file import OnnxFile
 from edgernn.importers.onnx.layouts import Layout, Role, fixed_inputs, layouts, with_width
 from edgernn.importers.onnx.limits import Budget, TooLarge
@@ -46,6 +47,11 @@ def _find_states(source: Source, width: int | None) -> tuple[Layout, list[Pair]]
     return None
 
 
+def _data_shape(layout: Layout, pairs: list[Pair]) -> tuple[int, ...]:
+    states = {pair.input for pair in pairs}
+    return max((role.shape for name, role in layout.roles.items() if name not in states), key=math.prod)
+
+
 def _takes_sequences(source: Source, layout: Layout, pairs: list[Pair], width: int | None) -> bool:
     """Whether one call is a whole sequence, from a state that the caller merely may give.
 
@@ -54,7 +60,7 @@ def _takes_sequences(source: Source, layout: Layout, pairs: list[Pair], width: i
     """
     if any(node.attrs.get("direction") in ("reverse", "bidirectional") for node in source.file.graph.every_node()):
         return True
-    shape = next(role.shape for name, role in layout.roles.items() if name not in {pair.input for pair in pairs})
+    shape = _data_shape(layout, pairs)
     if width is None:
         return len(shape) > 2 and math.prod(shape[:-1]) > _LONGEST_BLOCK
     return len(shape) > 1 and shape[-1] == width != math.prod(shape)
@@ -119,6 +125,7 @@ def _choose(source: Source, steps: int | None, width: int | None) -> tuple[Attem
         layout, pairs = found
         if not _takes_sequences(source, layout, pairs, width):
             notes += [f"{pair.output} goes back into {pair.input}" for pair in pairs]
+            notes.append(f"{math.prod(_data_shape(layout, pairs)):,} values a call")
             return attempt(source, layout, pairs), notes
         source = _from_zeros(source, layout, pairs)
         notes += [f"{pair.input} starts at zero" for pair in pairs]
@@ -134,6 +141,7 @@ def _choose(source: Source, steps: int | None, width: int | None) -> tuple[Attem
 
 
 def read(file: OnnxFile, steps: int | None, width: int | None, scalars: Mapping[str, float]) -> Model:
+    file = replace(file, graph=without_cut_padding(file.graph))
     source = Source(file, Budget(file.nodes, file.weights), vocabularies(file), fixed_inputs(file, scalars))
     if not source.inputs:
         raise UnsupportedModel(["it has no input but one that picks a branch"])

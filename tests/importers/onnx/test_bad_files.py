@@ -130,7 +130,8 @@ def test_small_files_that_ask_for_endless_work(body, cause, tmp_path):
 
 
 def test_a_function_that_calls_itself(tmp_path):
-    text = '(float[1,4] x) => (y) { y = local.F(x) } <domain: "local", opset_import: ["": 18]> F (p) => (q) { q = local.F(p) }'
+    text = """(float[1,4] x) => (y) { y = local.F(x) }
+        <domain: "local", opset_import: ["": 18]> F (p) => (q) { q = local.F(p) }"""
     assert_refused(write(tmp_path, text), "nested")
 
 

@@ -32,14 +32,12 @@ def test_conformance(case, tmp_path):
             assert_close(ours, theirs)
 
 
-def cell_file(folder, op, attributes, ways, batch="B"):
-    rows, is_lstm = GATES[op] * 4, op == "LSTM"
+def cell_file(folder, op, attributes, ways):
+    rows, more = GATES[op] * 4, ", start, p" * (op == "LSTM")
     return write(
         folder,
-        f"""(float[T,{batch},3] x, int32[{batch}] lengths, float[{ways},{batch},4] start) => (float[T,{ways},B,4] y, z) {{
-            y, h {", c" * is_lstm} = {op} <hidden_size=4, {attributes}> (x, w, r, b, lengths, start {", start, p" * is_lstm})
-            z = Neg({"c" if is_lstm else "h"})
-        }}""".replace(", z)", f", float[{ways},B,4] z)"),
+        f"""(float[T,B,3] x, int32[B] lengths, float[{ways},B,4] start) => (y) {{
+            y = {op} <hidden_size=4, {attributes}> (x, w, r, b, lengths, start {more}) }}""",
         w=(ways, rows, 3),
         r=(ways, rows, 4),
         b=(ways, 2 * rows),
@@ -62,10 +60,6 @@ def cell_file(folder, op, attributes, ways, batch="B"):
 def test_options_with_lengths_peepholes_and_a_given_start(op, option, direction, tmp_path):
     ways = 1 + (direction == "bidirectional")
     path = cell_file(tmp_path, op, f'{option}, direction="{direction}"', ways)
-    # Without the state output, the start cannot be taken for a stream's state.
-    source = onnx.load(path)
-    source.graph.output.pop()
-    onnx.save(source, path)
     inputs = normal(6, 3, 3), np.int32([6, 1, 4]), normal(ways, 3, 4)
     model = imports_faithfully(path, *inputs, input_axes=[1, 0, 1], output_axes=[2])
     assert model.streams == (direction == "forward")

@@ -19,7 +19,8 @@ def keras_loop(folder, shape, place="t", until="steps", read="now = Gather(by_ti
     text = f"""(float[{shape},3] x) => (y, last) {{ {START}
         go = Less(zero, steps)  fewer = Sub(steps, one)
         count, last, same, all = Loop (steps, go, zero, start, r) <body = step (
-            int64 turn, bool going, int64 t, float[B,4] h, float[4,4] carried) => (bool more, int64 t1, next, held, out) {{
+            int64 turn, bool going, int64 t, float[B,4] h, float[4,4] carried) =>
+            (bool more, int64 t1, next, held, out) {{
             mirrored = Sub(fewer, t)  {read.format(place=place)}  {CELL.replace("(h, r)", "(h, carried)")}
             t1 = Add(t, one)  more = Less(t1, {until})  held = Identity(carried)
         }}>
@@ -60,7 +61,8 @@ def test_scan(backwards, tmp_path):
 
 def test_a_branch_on_the_data_is_refused(tmp_path):
     text = """(float[1,T,3] x) => (y) { total = ReduceSum <keepdims=0> (x)  large = Greater(total, naught)
-        [choice] y = If (large) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Abs(x) }> }"""
+        [choice] y = If (large)
+            <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Abs(x) }> }"""
     with pytest.raises(UnsupportedModel, match=r'"choice" \(If\): its condition must be constant'):
         read_onnx(write(tmp_path, text, **WEIGHTS))
 

@@ -12,6 +12,7 @@ CONSTANTS = {
     **{"kernel": (4, 4, 3), "depthwise": (4, 1, 3), "image": (2, 1, 3, 2), "w2": (1, 4, 4), "r2": (1, 4, 4)},
     **{"variance": [0.5, 1, 2, 3.0], "half": 0.5, "two": 2.0, "small": 1e-3, "naught": 0.0, "far": -np.inf},
     **{"first": 0, "one": 1, "last": -1, "third": 2, "i0": [0], "i1": [1], "i2": [2], "i3": [3], "back": [-1]},
+    "chomp": [-2],
     **{"end": [2**62], "start": [-(2**62)], "rows": [-1, 4], "halves": [0, 0, 2, 2], "pairs": [0, -1, 8]},
     **{"causal": [0, 0, 2, 0, 0, 0], "sides": [0, 0, 1, 0, 0, 2], "times": [1, 5, 1], "mixed": [3, 0, 0]},
 }
@@ -50,11 +51,13 @@ STREAMS = [
     TO_CHANNELS + "y = BatchNormalization(c, v, v, v, variance)",
     TO_CHANNELS + "p = Pad(c, causal) y = Conv(p, kernel, v)",
     TO_CHANNELS + "y = Conv <strides=[2], dilations=[2], pads=[1,0]> (c, kernel)",
+    TO_CHANNELS + "a = Conv <pads=[2,2]> (c, kernel) y = Slice(a, i0, chomp, i2)",
     TO_CHANNELS + "y = Conv <group=4> (c, depthwise, v)",
     TO_CHANNELS + "y = MaxPool <kernel_shape=[2], strides=[2]> (c)",
     TO_CHANNELS + "y = GlobalAveragePool(c)",
     TO_CHANNELS + "y = GlobalMaxPool(c)",
-    "a = Unsqueeze(h, i1) b = Conv <pads=[2,1,0,1]> (a, image) y = AveragePool <kernel_shape=[1,2], pads=[0,1,0,0]> (b)",
+    """a = Unsqueeze(h, i1) b = Conv <pads=[2,1,0,1]> (a, image)
+       y = AveragePool <kernel_shape=[1,2], pads=[0,1,0,0]> (b)""",
 ]
 NEED_THE_WHOLE_SEQUENCE = [
     "y = Slice(h, back, start, i1, back)",

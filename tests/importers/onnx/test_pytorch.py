@@ -6,7 +6,8 @@ import pytest
 import edgernn
 from edgernn.importers.onnx import read_onnx
 from tests.importers.onnx.graphs import assert_close, assert_each_sample_matches, float_stream, normal
-from tests.support import need_module, relative_error
+from tests.support import ROOT, need_module, relative_error
+from tests.test_manual import follow
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -143,3 +144,20 @@ def test_packed_sequences_export_within_one_percent(torch, exporter, tmp_path):
         stream = edgernn.load(tmp_path / "out", backend)
         got = [stream.run({"in0": x, "in1": length}) for x, length in zip(tokens[80:], lengths[80:], strict=True)]
         assert relative_error(got, expected[80:]) < 0.01, backend
+
+
+@pytest.mark.parametrize("exporter", ["script", "dynamo"])
+def test_the_step_before_the_padding(torch, exporter, tmp_path):
+    def forward(m, x, lengths):
+        return m.cell(x)[0][torch.arange(x.size(0)), lengths - 1]
+
+    module = network(torch, forward, cell=torch.nn.GRU(4, 8, batch_first=True))
+    x, lengths = normal(3, 6, 4), np.array([6, 1, 4])
+    model = read_onnx(save(torch, module, [x[:1], lengths[:1]], tmp_path / "m.onnx", exporter))
+    assert_each_sample_matches(model, [x, lengths], [predict(torch, module, x, lengths)])
+    assert model.streams
+
+
+def test_the_manual_page_runs(torch, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "stream" in follow(ROOT / "docs/pytorch.md")[0]

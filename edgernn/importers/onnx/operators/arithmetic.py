@@ -157,6 +157,11 @@ def div(t: Trace, a: Traced, b: Traced) -> Any:
     return combine(t, np.divide, _div, a, b)  # the cast back to integers truncates, as ONNX does
 
 
+@operator("Mod", takes_lengths=True)
+def remainder(t: Trace, a: Traced, b: Traced, *, fmod: int = 0) -> Any:
+    return combine(t, np.fmod if fmod else np.mod, np.mod, constant(a, "input"), constant(b, "divisor"))
+
+
 @operator("Pow")
 def power(t: Trace, x: Traced, exponent: Traced) -> Any:
     return combine(t, np.float_power, _pow, x, exponent)

@@ -19,6 +19,7 @@ from edgernn.importers.onnx.tensors import (
     axis_in,
     cases_of,
     constant,
+    constant_ids,
     elements_of,
     ids_of,
     in_every_case,
@@ -171,6 +172,19 @@ def gather_elements(t: Trace, x: Traced, indices: Traced, *, axis: int = 0) -> A
     places, x = constant(indices, "index"), t.time.within_step(x, range(x.ndim))
     spanned = tuple(slice(None if other == axis else size) for other, size in enumerate(places.shape))
     return moved(x, lambda array: np.take_along_axis(array[spanned], places, axis))
+
+
+@operator("GatherND")
+def gather_nd(t: Trace, x: Traced, indices: Traced, *, batch_dims: int = 0) -> Any:
+    if batch_dims:
+        raise EdgernnError("its batch_dims is not supported")
+    if isinstance(x, Tensor) and isinstance(indices, Tensor):  # `x[arange(batch), lengths - 1]`
+        samples, steps = indices.ids.T
+        if np.array_equal(samples, constant_ids(np.arange(len(x.ids)))):
+            return squeeze(t, _step_at(t, x, 1, replace(indices, ids=steps)), [1])
+    places, x = constant(indices, "index"), t.time.within_step(x, range(x.ndim))
+    t.budget.allow(places.shape[:-1] + elements_of(x).shape[places.shape[-1] :])
+    return moved(x, lambda array: array[tuple(np.moveaxis(places, -1, 0))])
 
 
 def _scattered(t: Trace, x: Traced, places: tuple[Array, ...], updates: Traced, reduction: str) -> Traced:
