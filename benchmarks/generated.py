@@ -9,7 +9,7 @@ from edgernn.device.work import thinned
 from edgernn.ir.builder import TIME, Builder, Value
 from edgernn.ir.log_mel import LogMel
 from edgernn.ir.model import Model, Port
-from edgernn.layers import activations, convolution, normalization, pooling, sound
+from edgernn.layers import activations, attention, convolution, normalization, pooling, sound
 from edgernn.layers.recurrent import Cell, gru, lstm, rnn
 from edgernn.passes.calibrate import calibrate
 from edgernn.passes.quantize import quantize
@@ -86,6 +86,11 @@ class _Network:
         with g.layer("head"):
             if extra == "normalize":
                 x = normalization.layer_normalize(g, x, 1e-3)
+            elif extra == "attention":
+                recent = g.window(x, self.size(4, 24))
+                x = attention.attend(g, attention.dot_scores(g, x, recent), recent)[0]
+            elif extra == "slow activation":
+                x = activations.softsign(g, x) if self.chance(0.5) else activations.elu(g, x)
             x = g.last(pooling.running_extreme(g, x)) if extra == "pool" else x
             if self.chance(0.15):
                 x = g.clip(self.dense(x, self.size(8, 48)), 0)
@@ -97,7 +102,7 @@ def generated_case(seed: int, precision: str) -> Case:
     """Most are plain stacks of cells. The rarer layers take turns, so that few models cover them all."""
     rng = np.random.default_rng(seed)
     front = {1: "text", 6: "audio", 11: "convolution"}.get(seed % 20, "plain")
-    extra = {2: "bidirectional", 8: "normalize", 13: "pool"}.get(seed % 20, "")
+    extra = {2: "bidirectional", 8: "normalize", 13: "pool", 16: "attention", 18: "slow activation"}.get(seed % 20, "")
     sparsity = float(rng.choice([0.5, 0.625, 0.75, 0.875])) if seed % 4 == 3 else 0.0
     source, dense = (_Network(seed, share).build(front, extra) for share in (sparsity, 0))
     port = source.inputs[0]
