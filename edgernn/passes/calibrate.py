@@ -13,15 +13,16 @@ from edgernn.ir.interpret import Sequences, run
 from edgernn.ir.model import Model, Port
 from edgernn.ir.verify import verify
 from edgernn.passes.affine import Affine, Intake, fold_affine
-from edgernn.passes.gains import lift_quiet_bins, lift_small_cells
+from edgernn.passes.cells import WideCell, find_wide_cells
 from edgernn.passes.padding import bracket_padding, padding_of, without_padding
 from edgernn.passes.ports import even_out_output, port_exponent, scale_input, with_scales
 from edgernn.passes.products import absorb_constants, join_products, separate_operands, split_gates
 from edgernn.passes.rewrite import use_counts
+from edgernn.passes.spectra import lift_quiet_bins
 from edgernn.passes.statistics import Moments, Recorder
 
 LONG_ROLLOUT_STEPS = 1024
-LONG_ROLLOUTS = 8
+LONG_ROLLOUTS = 6
 # A state that grows without end must saturate somewhere. Following it further would cost too much precision.
 MOST_LONG_GROWTH = 4
 
@@ -35,6 +36,8 @@ class Calibration:
     moments: list[dict[tuple[int, ...], Moments]]  # for each graph, by the inputs of a product
     left_to_ports: dict[str, Affine]  # true output = the graph's output * gain + offset
     row_peaks: list[list[Array]]  # for each graph, and each of its products in order, every row's largest magnitude
+    wide_cells: list[list[WideCell]]  # for each graph
+    cell_limits: dict[tuple[int, int], float] = field(default_factory=dict)  # where they saturate, by graph and state
     cache: dict[Any, Any] = field(default_factory=dict)  # work that several quantizations of it share
 
     def graph_inputs(self, sequences: Sequences) -> Sequences:
@@ -132,6 +135,8 @@ def long_rollouts(model: Model, inputs: Sequences) -> Sequences | None:
     """Short sequences end to end, for a model that may run on an endless stream: its state will grow further."""
     if not model.streams or model.window or not all(port.timeline for port in model.inputs):
         return None
+    if not model.outputs[0].timeline and (model.card.task or model.inputs[0].kind == "token"):
+        return None  # it sums up a clip or a sentence
     lengths = [len(each) for each in inputs[model.inputs[0].name]]
     if max(lengths) * 2 > min(sum(lengths), LONG_ROLLOUT_STEPS):
         return None
@@ -147,8 +152,7 @@ def _with_gains(model: Model, twins: list[list[list[int]]], recorders: list[Reco
     graphs = []
     for graph, groups, recorder in zip(model.graphs, twins, recorders, strict=True):
         peaks = [np.maximum(-low, high) for low, high in zip(recorder.low, recorder.high, strict=True)]
-        graph = lift_quiet_bins(graph, groups, peaks)
-        graphs.append(lift_small_cells(graph, peaks) if model.streams and not model.window else graph)
+        graphs.append(lift_quiet_bins(graph, groups, peaks))
     unchanged = all(new is old for new, old in zip(graphs, model.graphs, strict=True))
     return None if unchanged else replace(model, graphs=graphs)
 
@@ -202,7 +206,7 @@ def calibrate(
         [np.maximum(-recorder.low[index], recorder.high[index]) for index in graph.find("linear")]
         for graph, recorder in zip(model.graphs, recorders, strict=True)
     ]
-    return Calibration(model, peaks, moments, left, row_peaks)
+    return Calibration(model, peaks, moments, left, row_peaks, list(map(find_wide_cells, model.graphs, peaks)))
 
 
 def output_port(calibration: Calibration, port: Port, exponent: int) -> Port:

@@ -9,6 +9,7 @@ import numpy as np
 from edgernn.ir.graph import Array
 from edgernn.ir.interpret import Sequences, run
 from edgernn.ir.model import Model, Port
+from edgernn.passes.calibrate import long_rollouts
 from edgernn.passes.error import output_error, relative_error
 
 _PROBE_STEPS = 8192
@@ -86,6 +87,19 @@ class HeldOut:
                 sequences = self.inputs[port.name]
                 mixed[port.name].append(_between(port, sequences[a], sequences[b], share, blend))
         return HeldOut(self.source, mixed)
+
+    @cached_property
+    def endless(self) -> "HeldOut | None":
+        """For a model without a window, these end to end. Errors that are small at first can build up."""
+        joined = (inputs := long_rollouts(self.source, self.inputs)) and HeldOut(self.source, inputs)
+        if not joined or not all(np.isfinite(np.vstack(each)).all() for each in joined.expected.values()):
+            return None
+        return joined
+
+    @property
+    def hardest(self) -> "HeldOut":
+        """A few sequences on which a loss of precision shows most."""
+        return self.endless or (self.probe.doubtful or self).probe
 
     def judge(self, model: Model, outputs: Sequences) -> Errors:
         """`model` is the integer model whose ports say what a count is."""

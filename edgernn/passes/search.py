@@ -11,11 +11,12 @@ from edgernn.ir.model import Model
 from edgernn.passes.calibrate import Calibration
 from edgernn.passes.error import error_by_layer
 from edgernn.passes.held_out import Errors, HeldOut
-from edgernn.passes.quantize import Matrix, matrices, quantize, quantize_graphs
+from edgernn.passes.quantize import Matrix, matrices, quantize, quantize_graphs, refinable
 
 # The held-out sequences are a sample, and data in the field differs. A form that only just passes is a last resort.
 MARGIN = 0.8
 _MOST_RUNGS = 6  # of refinement that are measured in full
+_CELL_COST = 25  # of refining one unit's cell, in multiplies
 
 Measure = Callable[[Model, HeldOut], Errors]
 
@@ -40,28 +41,31 @@ class BoundNotMet(EdgernnError):
     pass
 
 
-def _groups(model: Model) -> list[tuple[list[Matrix], int]]:
-    """What is refined together, and its number of weights: a layer's matrices of one shape."""
+def _groups(calibration: Calibration) -> list[tuple[list[Matrix], int]]:
+    """What is refined together, and its number of weights: a layer's matrices of one shape, or a cell."""
+    model = calibration.model
     groups: dict[Any, list[Matrix]] = {}
     for (stage, first), members in matrices(model).items():
         node = model.graphs[stage].nodes[first]
         size = len(members) * node["weights" if node.op == "linear" else "table"].size
         groups.setdefault((node.layer, node.op, size), []).append((stage, first))
-    return [(group, size * len(group)) for (_, _, size), group in groups.items()]
+    cells = sorted(refinable(calibration) - matrices(model).keys())
+    return [
+        *((group, size * len(group)) for (_, _, size), group in groups.items()),
+        *(([(stage, state)], _CELL_COST * model.graphs[stage].nodes[state].size) for stage, state in cells),
+    ]
 
 
 def _by_sensitivity(calibration: Calibration, held_out: HeldOut) -> list[tuple[list[Matrix], float]]:
     """The squared error that each group's rounding adds; first those that add most for their size."""
     if "sensitivity" not in calibration.cache:
-        everything, probe = matrices(calibration.model), (held_out.doubtful or held_out).probe
+        everything, probe = refinable(calibration), held_out.hardest
 
         def squared_error_without(group: list[Matrix]) -> float:
-            return max(probe.errors(quantize(calibration, "int16", everything.keys() - group))) ** 2
+            return max(probe.errors(quantize(calibration, "int16", everything - set(group)))) ** 2
 
         floor = squared_error_without([])
-        added = [
-            (group, max(squared_error_without(group) - floor, 0), size) for group, size in _groups(calibration.model)
-        ]
+        added = [(group, max(squared_error_without(group) - floor, 0), size) for group, size in _groups(calibration)]
         calibration.cache["sensitivity"] = [each[:2] for each in sorted(added, key=lambda each: -each[1] / each[2])]
     return list(calibration.cache["sensitivity"])
 
@@ -102,15 +106,15 @@ def cheapest(
         model = quantize(calibration, precision, refined)
         errors = measure(model, held_out)
         risk = max(errors)
-        if automatic and errors.plain <= max_error and held_out.doubtful:
-            risk = max(risk, measure(model, held_out.doubtful).plain)
+        if automatic and errors.plain <= max_error:
+            risk = max(risk, *(measure(model, each).plain for each in (held_out.doubtful, held_out.endless) if each), 0)
         return Choice(model, precision, refined, errors.plain, risk)
 
     def ladder() -> Iterator[Choice]:
         if not floor or floor.precision == "int8":
             yield attempt("int8")
         yield (plain := attempt("int16", floor.refined if floor else ()))
-        finest = attempt("int16", tuple(matrices(calibration.model)))
+        finest = attempt("int16", tuple(sorted(refinable(calibration))))
         if finest.error <= max_error:
             for refined in _refinements(calibration, held_out, plain.risk / max(aim, finest.risk)):
                 if len(refined) > len(plain.refined):
@@ -124,8 +128,9 @@ def cheapest(
         if choice.risk <= aim:
             return choice
         tried.append(choice)
-    if passing := [choice for choice in tried if choice.error <= max_error]:
-        return next(choice for choice in passing if choice.risk <= 1.1 * min(each.risk for each in passing))
+    for bound in (aim, max_error):
+        if passing := [choice for choice in tried if choice.error <= bound]:
+            return next(choice for choice in passing if choice.risk <= 1.1 * min(each.risk for each in passing))
     best = min(tried, key=lambda choice: choice.error)
     raise BoundNotMet(
         f"{what} is {100 * best.error:.3g}% from the source model at best, over the bound of {100 * max_error:g}%."

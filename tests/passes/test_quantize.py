@@ -15,7 +15,7 @@ from edgernn.layers.recurrent import Cell, lstm
 from edgernn.passes.calibrate import calibrate
 from edgernn.passes.cell_range import tighten_cells
 from edgernn.passes.held_out import HeldOut
-from edgernn.passes.quantize import matrices, quantize
+from edgernn.passes.quantize import matrices, quantize, refinable
 from edgernn.passes.rounding import Rounder
 from edgernn.passes.search import BoundNotMet, cheapest
 from edgernn.passes.statistics import Moments
@@ -167,3 +167,17 @@ def test_one_cell_that_runs_away_does_not_stall_the_slow_ones():
     loose = held_out.error(quantize(calibration, "int16"))
     tighten_cells(calibration, model, {"x": x[8:]})
     assert held_out.error(quantize(calibration, "int16")) < loose / 4
+
+
+def test_a_refined_cell_has_both_range_and_resolution_on_an_endless_stream():
+    def body(g, x, rng):
+        bias = np.repeat([-3.0, 4.5, 0, 2], 6)
+        kernel = random_matrix(rng, 24, 4) / 4
+        bias[[0, 6]], kernel[12] = (9, 6), 5  # the first unit counts up and down, into the hundreds
+        return lstm(g, x, Cell(kernel, np.zeros((24, 6)), bias))[0]
+
+    model = network(body)
+    calibration = calibrate(model, {"x": np.repeat(noise(4, 40, 1), 200, axis=1)})
+    stream = HeldOut(model, {"x": np.repeat(noise(4, 2, 10, seed=2), 200, axis=1)})
+    coarse = stream.error(quantize(calibration, "int16", matrices(calibration.model)))
+    assert stream.error(quantize(calibration, "int16", refinable(calibration))) < min(coarse / 10, 0.01)

@@ -1,7 +1,7 @@
-"""Giving the quiet elements of a vector more of their 16 bits.
+"""Giving the quiet bins of a spectrum more of their 16 bits.
 
-A vector has one scale, which its largest element sets. That starves the high bins of a spectrum, and the LSTM cells
-that stay small beside the few that count up. Each gets a gain where it is made, which is undone where it is used.
+A vector has one scale, which its largest element sets, and that starves the high bins. Each gets a gain where it is
+made, which is undone where it is used.
 """
 
 from collections.abc import Sequence
@@ -9,12 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgernn.ir.graph import Array, Graph, Node
-from edgernn.passes.rewrite import rebuild, use_counts
+from edgernn.ir.graph import Array, Graph
+from edgernn.passes.rewrite import use_counts
 
 _MOST_GAIN = 16
 _SPARE_RANGE = 2  # beyond the usual headroom: one element's peak says less about the field than the peak of all
-_LARGE_CELL = 8  # below this, even the smallest cell has bits enough
 
 
 def _gains(peaks: Array) -> Array:
@@ -58,36 +57,3 @@ def lift_quiet_bins(graph: Graph, twins: list[list[int]], peaks: Sequence[Array]
                 nodes[index], attrs={**nodes[index].attrs, "weights": nodes[index]["weights"] / columns}
             )
     return replace(graph, nodes=nodes)
-
-
-def lift_small_cells(graph: Graph, peaks: Sequence[Array]) -> Graph:
-    """For `c = f * c + gain * (i * g)` and `tanh(c / gain)`, at two more multiplies a unit.
-
-    On an endless stream a coarse cell drifts: a decay or an increment of under half a count is lost at every step.
-    """
-    nodes, users, counts = graph.nodes, graph.consumers(), use_counts(graph)
-    after: dict[int, Array] = {}
-    before: dict[int, Array] = {}
-    for state, update in graph.updates.items():
-        if counts[state] != 1 or not users[state] or nodes[state]["initial"].any() or nodes[update].op != "add":
-            continue
-        (kept,), terms = users[state], nodes[update].inputs
-        is_cell = kept in terms and all(
-            (nodes[x].op, counts[x], nodes[x].size) == ("mul", 1, nodes[state].size) for x in terms
-        )
-        is_cell = is_cell and len({*terms, *nodes[kept].inputs}) == 4
-        if is_cell and counts[update] == 2 and [nodes[user].op for user in users[update]] == ["tanh"]:
-            gains = _gains(peaks[update])
-            if peaks[update].max() > _LARGE_CELL and np.median(gains) > 1:
-                after[sum(terms) - kept], before[users[update][0]] = gains, 1 / gains
-
-    def emit(new: Graph, index: int, node: Node) -> int:
-        def times(value: int, factors: Array) -> int:
-            constant = new.add(Node("const", (), node.size, {"value": factors}, node.layer))
-            return new.add(Node("mul", (value, constant), node.size, {}, node.layer, node.clock))
-
-        if index in before:
-            node = replace(node, inputs=(times(node.inputs[0], before[index]),))
-        return times(new.add(node), after[index]) if index in after else new.add(node)
-
-    return rebuild(graph, emit) if after else graph
