@@ -5,7 +5,7 @@ import tempfile
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ class Arrays(Mapping[str, Any]):
 
     def __init__(self, source: Any) -> None:
         self.source = str(source) if isinstance(source, str | Path) else "the data"
+        self.inputs: Collection[str] = ()  # a model's own, such as `text_lengths`, which then says nothing of `text`
         self._loaded: dict[str, Any] = {}
         if not isinstance(source, str | Path):
             self._loaded = dict(source) if isinstance(source, Mapping) else {"x": source}
@@ -74,7 +75,7 @@ class Arrays(Mapping[str, Any]):
         if isinstance(value, list | tuple) and len({len(one) for one in value if hasattr(one, "__len__")}) > 1:
             return [self._checked(one, f"{name}[{index}]") for index, one in enumerate(value)]
         array = self._checked(value, name)
-        if name + LENGTHS not in self:
+        if name + LENGTHS not in self or name + LENGTHS in self.inputs:
             return array
         lengths = self._checked(self[name + LENGTHS], name + LENGTHS)
         if lengths.dtype.kind == "f" or lengths.ndim != 1 or lengths.min() < 1 or lengths.sum() != len(array):

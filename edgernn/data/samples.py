@@ -53,6 +53,7 @@ def step_width(source: Any) -> int | None:
     name = next((name for name in ("x", "x_train") if name in arrays), next(iter(arrays), None))
     if name is None:
         return None
+    arrays.inputs = list(arrays)  # end to end or not, a step has the same width
     values = arrays.numbers(name)
     return int(np.size(values[0][0] if np.ndim(values[0]) > 1 else values[0]))
 
@@ -72,6 +73,7 @@ def save_samples(path: Path, inputs: Mapping[str, Sequence[np.ndarray]]) -> None
 def _from_arrays(arrays: Arrays, model: Model, part: Side) -> Samples:
     ports = model.inputs
     if len(ports) > 1:
+        arrays.inputs = [port.name for port in ports]
         names = [arrays.first_of(port.name, f"{port.name}_{part}") for port in ports]
         inputs = {port.name: _sequences(arrays, name, port) for port, name in zip(ports, names, strict=True)}
         if len({len(sequences) for sequences in inputs.values()}) > 1:

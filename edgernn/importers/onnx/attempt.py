@@ -191,8 +191,11 @@ def to_model(made: Attempt, origin: str) -> Model:
     except EdgernnError as error:
         raise UnsupportedModel([str(error)]) from error
     fixed = [length for length in made.layout.lengths.values() if length]
+    bound = {axis: made.layout.lengths[axis] for index, axis in t.time.length_bound.items() if index in live}
+    bound |= {TIME.axis: 1} if made.layout.one_step else {}
     return replace(
         model,
+        step_limits={axis: [steps, steps] for axis, steps in bound.items() if steps},
         outputs=[replace(port, name=name) for name, (_, port) in results.items()],
         steps=max(fixed, default=1 if made.layout.one_step else None),
         parameters=t.parameters,

@@ -45,6 +45,7 @@ class TimeAxes:
         self.recurrent: set[str] = set()  # the axes that some recurrence steps along
         self.picks: dict[int, tuple[Value, int]] = {}  # a draft node that is one step of a sequence -> which
         self.counter: tuple[Timeline, Array] | None = None  # within a loop's body: its timeline, and its turns
+        self.length_bound: dict[int, str] = {}  # a draft node that is right for one length only -> of which axis
         self._collected: dict[int, Value] = {}
         self._timelines = [Timeline(axis) for axis in lengths]
 
@@ -65,6 +66,11 @@ class TimeAxes:
 
     def stepping(self, value: Value, timeline: Timeline) -> Value:
         return value if value.timeline else self.g.repeat(value, timeline)
+
+    def bind_length(self, value: Value, timeline: Timeline | None) -> Value:
+        if timeline and timeline.axis in self.lengths:
+            self.length_bound[value.index] = timeline.axis
+        return value
 
     def own_timeline(self, x: Tensor, axis: int) -> Timeline | None:
         """A decoder steps over vectors that were computed once, such as a repeated summary."""
@@ -108,7 +114,7 @@ class TimeAxes:
     def _all_steps(self, value: Value, steps: int) -> Value:
         if value.index not in self._collected:
             self.g.budget.allow([steps, value.size])
-            self._collected[value.index] = collect(self.g, value, steps)
+            self._collected[value.index] = self.bind_length(collect(self.g, value, steps), value.timeline)
         return self._collected[value.index]
 
     def pick(self, x: Tensor, places: Array) -> Tensor:
@@ -166,7 +172,7 @@ class TimeAxes:
         steps = np.moveaxis(ids, time.axis, 0)
         if np.all(np.equal(steps.T, constant_ids(np.arange(size)))):
             return np.full_like(ids.take([0], time.axis), ids_of(self.g.step_number(time.timeline))[0])
-        step = unroll(self.g, self.g.vector(steps), size, time.timeline)
+        step = self.bind_length(unroll(self.g, self.g.vector(steps), size, time.timeline), time.timeline)
         return np.moveaxis(ids_of(step).reshape(steps[:1].shape), 0, time.axis)
 
     def align(self, operands: Sequence[Traced]) -> tuple[list[Array], Time | None]:

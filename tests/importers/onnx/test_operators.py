@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from edgernn.errors import UnsupportedModel
+from edgernn.errors import EdgernnError, UnsupportedModel
 from edgernn.importers.onnx import read_onnx
-from tests.importers.onnx.graphs import imports_faithfully, normal, write
+from tests.importers.onnx.graphs import float_stream, imports_faithfully, normal, write
 
 CONSTANTS = {
     **{"w": (1, 12, 3), "r": (1, 12, 4), "m": (4, 4), "v": (4,), "column": (4, 1), "flat": (32, 2), "places": (8, 4)},
@@ -110,7 +110,11 @@ def test_an_open_length_is_asked_for_where_it_matters(fragment, tmp_path):
     path = after_a_gru(tmp_path, fragment)
     with pytest.raises(UnsupportedModel, match="--window"):
         read_onnx(path)
-    assert imports_faithfully(path, normal(2, 8, 3), steps=8).steps == 8
+    model = imports_faithfully(path, normal(2, 8, 3), steps=8)
+    assert model.steps == 8
+    if "Shape" not in fragment:
+        with pytest.raises(EdgernnError, match="9 steps"):
+            float_stream(model).run(normal(9, 3))
     imports_faithfully(after_a_gru(tmp_path, fragment, "2,8"), normal(2, 8, 3))
 
 

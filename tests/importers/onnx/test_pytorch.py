@@ -32,7 +32,7 @@ def network(torch, forward, **layers):
 
 def save(torch, module, inputs, path, exporter):
     """`script, open` leaves the batch and the time open."""
-    names = [f"in{place}" for place in range(len(inputs))]
+    names = ["text", "text_lengths", "other"][: len(inputs)]
     open_axes = {name: dict(zip(range(x.ndim), "BT", strict=False)) for name, x in zip(names, inputs, strict=True)}
     options = {"dynamic_axes": open_axes} if exporter == "script, open" else {}
     example = tuple(map(torch.from_numpy, inputs))
@@ -139,10 +139,12 @@ def test_packed_sequences_export_within_one_percent(torch, exporter, tmp_path):
     path = save(torch, module, [tokens[:3], np.array([4, 20, 9])], tmp_path / "m.onnx", exporter)
     expected = predict(torch, module, tokens, lengths)
     assert_each_sample_matches(read_onnx(path), [tokens[:4], lengths[:4]], [expected[:4]])
-    edgernn.export(path, tmp_path / "out", calib={"in0": tokens[:80], "in1": lengths[:80]})
+    edgernn.export(path, tmp_path / "out", calib={"text": tokens[:80], "text_lengths": lengths[:80]})
     for backend in ("native", "tflite", "onnx"):
         stream = edgernn.load(tmp_path / "out", backend)
-        got = [stream.run({"in0": x, "in1": length}) for x, length in zip(tokens[80:], lengths[80:], strict=True)]
+        got = [
+            stream.run({"text": x, "text_lengths": length}) for x, length in zip(tokens[80:], lengths[80:], strict=True)
+        ]
         assert relative_error(got, expected[80:]) < 0.01, backend
 
 

@@ -74,6 +74,12 @@ def _take_padding(t: Trace, x: Tensor, filters: list[_Filter]) -> Tensor:
     return replace(x, time=replace(time, padding=(0, 0)))
 
 
+def _finished(t: Trace, y: Tensor, filters: list[_Filter], auto_pad: str) -> Tensor:
+    if (time := y.time) and auto_pad.startswith("SAME") and any(f.stride > 1 for f in filters if f.axis == time.axis):
+        y = t.time.retimed(y, lambda value: t.time.bind_length(value, time.timeline))  # its padding depends on it
+    return t.time.settled(y)
+
+
 @operator("Conv")
 def conv(
     t: Trace,
@@ -111,7 +117,7 @@ def conv(
     else:
         compute = t.each(lambda row: apply_kernel(t.g, row, by_tap, offsets))
     ids = t.rowwise(seen.reshape(*seen.shape[: 1 + len(filters)], -1), compute)
-    return t.time.settled(Tensor(np.moveaxis(ids, -1, 1), x.time))
+    return _finished(t, Tensor(np.moveaxis(ids, -1, 1), x.time), filters, auto_pad)
 
 
 def _pool(t: Trace, x: Tensor, f: _Filter, largest: bool, count_padding: bool) -> Tensor:
@@ -153,4 +159,4 @@ def pool(
             raise EdgernnError("its ceil_mode adds a window past the end")
         if f.size * f.stride > 1:
             x = _pool(t, x, f, call.node.op == "MaxPool", bool(count_include_pad))
-    return x
+    return _finished(t, x, filters, auto_pad)

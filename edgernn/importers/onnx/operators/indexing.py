@@ -38,11 +38,12 @@ from edgernn.importers.onnx.tensors import (
 )
 from edgernn.importers.onnx.trace import Trace
 from edgernn.importers.onnx.walk import Call, operator
+from edgernn.ir.builder import Value
 from edgernn.ir.graph import Array
 from edgernn.layers.sequences import crop
 
 
-def _steps(t: Trace, x: Tensor, time: Time, chosen: list[range]) -> Tensor | None:
+def _steps(t: Trace, x: Tensor, time: Time, chosen: list[range], cut: slice) -> Tensor | None:
     """The steps chosen in each case, if they can be taken without laying out the whole sequence."""
     stride, pairs = chosen[0].step, list(zip(chosen, time.lengths, strict=True))
     if all(len(steps) == 1 for steps in chosen):
@@ -53,7 +54,14 @@ def _steps(t: Trace, x: Tensor, time: Time, chosen: list[range]) -> Tensor | Non
         return None
     start = in_every_case([steps.start for steps in chosen])
     end = in_every_case([length - steps.stop if steps[-1] + stride < length else 0 for steps, length in pairs])
-    return t.time.retimed(x, lambda value: t.g.sample(crop(t.g, value, start, end), 0, stride))
+    any_length = time.is_open or (cut.start >= 0 and not (end and cut.stop > 0))
+
+    def take(value: Value) -> Value:
+        return t.time.bind_length(
+            t.g.sample(crop(t.g, value, start, end), 0, stride), None if any_length else time.timeline
+        )
+
+    return t.time.retimed(x, take)
 
 
 def _sliced(t: Trace, x: Any, axis: int, cuts: list[slice]) -> Any:
@@ -61,7 +69,7 @@ def _sliced(t: Trace, x: Any, axis: int, cuts: list[slice]) -> Any:
     chosen = [range(size)[cut] for size, cut in zip(shapes_of(x)[:, axis].tolist(), cuts, strict=True)]
     if all(part == range(size) for part, size in zip(chosen, shapes_of(x)[:, axis], strict=True)):
         return x
-    if isinstance(x, Tensor) and (time := x.time_on(axis)) and (steps := _steps(t, x, time, chosen)):
+    if isinstance(x, Tensor) and (time := x.time_on(axis)) and (steps := _steps(t, x, time, chosen, cuts[0])):
         return steps
     in_every_case([(part.start, part.stop, part.step) for part in chosen])
     return moved(t.time.within_step(x, [axis]), lambda array: array[(slice(None),) * axis + (cuts[0],)])
@@ -120,7 +128,7 @@ def _step_at(t: Trace, x: Tensor, axis: int, place: Tensor) -> Tensor:
         raise EdgernnError("its indices depend on the model's input")
     passed = t.g.elementwise("greater", t.g.step_number(x.time.timeline), t.g.vector(place.ids.flat[:1]))
 
-    def hold(value: Any) -> Any:
+    def hold(value: Value) -> Value:
         held = t.g.state("held", value.size, value.timeline)
         return t.g.last(t.g.update(held, t.g.select(passed, held, value)))
 
