@@ -8,7 +8,7 @@ import numpy as np
 
 from edgernn.errors import EdgernnError
 from edgernn.ir.model import Model
-from edgernn.passes.calibrate import Calibration
+from edgernn.passes.calibrate import Calibration, runs_without_end
 from edgernn.passes.error import error_by_layer
 from edgernn.passes.held_out import Errors, HeldOut
 from edgernn.passes.quantize import Matrix, matrices, quantize, quantize_graphs, refinable
@@ -41,6 +41,10 @@ class BoundNotMet(EdgernnError):
     pass
 
 
+def _cells(calibration: Calibration) -> list[Matrix]:
+    return sorted(refinable(calibration) - matrices(calibration.model).keys())
+
+
 def _groups(calibration: Calibration) -> list[tuple[list[Matrix], int]]:
     """What is refined together, and its number of weights: a layer's matrices of one shape, or a cell."""
     model = calibration.model
@@ -49,10 +53,12 @@ def _groups(calibration: Calibration) -> list[tuple[list[Matrix], int]]:
         node = model.graphs[stage].nodes[first]
         size = len(members) * node["weights" if node.op == "linear" else "table"].size
         groups.setdefault((node.layer, node.op, size), []).append((stage, first))
-    cells = sorted(refinable(calibration) - matrices(model).keys())
     return [
         *((group, size * len(group)) for (_, _, size), group in groups.items()),
-        *(([(stage, state)], _CELL_COST * model.graphs[stage].nodes[state].size) for stage, state in cells),
+        *(
+            ([(stage, state)], _CELL_COST * model.graphs[stage].nodes[state].size)
+            for stage, state in _cells(calibration)
+        ),
     ]
 
 
@@ -102,7 +108,11 @@ def cheapest(
     """
     aim, automatic = MARGIN * max_error, precision == "auto"
 
+    # How far a cell counts up in the field is not known, and its drift shows too seldom to be measured reliably.
+    cells = _cells(calibration) if automatic and runs_without_end(calibration.model) else []
+
     def attempt(precision: str, refined: tuple[Matrix, ...] = ()) -> Choice:
+        refined = tuple(sorted({*refined, *cells}))
         model = quantize(calibration, precision, refined)
         errors = measure(model, held_out)
         risk = max(errors)
@@ -117,7 +127,7 @@ def cheapest(
         finest = attempt("int16", tuple(sorted(refinable(calibration))))
         if finest.error <= max_error:
             for refined in _refinements(calibration, held_out, plain.risk / max(aim, finest.risk)):
-                if len(refined) > len(plain.refined):
+                if {*refined, *cells} > set(plain.refined):
                     yield attempt("int16", refined)
         yield finest
 

@@ -180,4 +180,4 @@ def test_a_refined_cell_has_both_range_and_resolution_on_an_endless_stream():
     calibration = calibrate(model, {"x": np.repeat(noise(4, 40, 1), 200, axis=1)})
     stream = HeldOut(model, {"x": np.repeat(noise(4, 2, 10, seed=2), 200, axis=1)})
     coarse = stream.error(quantize(calibration, "int16", matrices(calibration.model)))
-    assert stream.error(quantize(calibration, "int16", refinable(calibration))) < min(coarse / 10, 0.01)
+    assert stream.error(quantize(calibration, "int16", refinable(calibration))) < coarse / 20
