@@ -30,7 +30,7 @@ def plan_of(source, name="net", precision="int8", refined=False, **options):
 
 
 def pruned(source, rng, kept=0.25):
-    """With whole blocks of its cells' weights set to zero. Their inputs come in fours."""
+    """With whole blocks of its cells' weights set to zero."""
     for node in source.graphs[0].nodes:
         if node.op == "linear" and node.layer != "dense":
             weights = node["weights"]

@@ -17,7 +17,8 @@ from tests.backends.c.cores import HOST, SANITIZED, STRICT, Core
 from tests.backends.c.firmware import integers, write_sources
 from tests.backends.c.models import STEPS, plan_of, pruned, translator
 from tests.networks import add_cell, add_dense, random_matrix, recurrent_model
-from tests.support import need_tools
+from tests.support import ROOT, need_tools
+from tests.test_manual import blocks
 
 
 def run(plan, folder, body, given=b"", core=HOST.but("-O0"), before=""):  # noqa: B008 (a Core is frozen)
@@ -195,3 +196,19 @@ def test_zero_blocks_are_left_out_where_that_pays(kept, sparse):
 
     assert ("ernn_sparse_linear" in found["src/net.c"]) == sparse
     assert (len(found["src/net_weights/dsp.h"]) < len(dense["src/net_weights/dsp.h"]) / 2) == sparse
+
+
+def test_the_manuals_listings_run(tmp_path):
+    listings = "".join(code for language, code in blocks(ROOT / "docs/c.md") if language == "c")
+    gesture, first = write_sources(plan_of(recurrent_model("gru", 3, 5, 2), "gesture", window=2, hop=1), tmp_path, [])
+    review, second = write_sources(plan_of(recurrent_model("gru", 3, 5, 2, bidirectional=True), "review"), tmp_path, [])
+    (tmp_path / "main.c").write_text(f"""{listings}
+        int main(void) {{
+            const float sample[3] = {{0}}; const int16_t x[6] = {{0}}; int16_t y[2];
+            start(); start_windows();
+            return on_sample(sample) < 0 || on_counts(x, y) || !on_counts(x, y) || !on_recording(x, 2);
+        }}\n""")
+
+    assert (
+        HOST.but("-O0").build([tmp_path / "main.c", *gesture, *review], tmp_path / "main", first, second).run() == b""
+    )

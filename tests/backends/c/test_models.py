@@ -3,13 +3,15 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.backends.c.cores import CORES, DEBUG, HOST, SANITIZED, STRICT, Core
 from tests.backends.c.firmware import Firmware, write_sources
-from tests.backends.c.models import plan_of, tangle, zoo
+from tests.backends.c.models import plan_of, pruned, tangle, zoo
+from tests.networks import recurrent_model
 from tests.support import need_tools
 
 BUILDS = [
@@ -61,6 +63,25 @@ def test_random_wiring_gives_the_interpreters_bits(seed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tangle")
     plans = [plan_of(tangle(seed + index, streams=index > 0), f"net{index}") for index in range(4)]
     Firmware(plans, folder).check(SANITIZED.but("-O0"), folder)
+
+
+around_tiles = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65])
+shapes = st.tuples(
+    st.sampled_from(["lstm", "gru", "gru_reset_before", "rnn"]), around_tiles, around_tiles, around_tiles
+)
+
+
+@settings(max_examples=4)
+@given(found=st.lists(st.tuples(shapes, st.sampled_from([1, 0.3])), min_size=4, max_size=4, unique=True))
+def test_cells_of_any_shape_give_the_interpreters_bits(found, tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("shapes"), np.random.default_rng(0)
+    plans = [
+        plan_of(pruned(recurrent_model(*shape), rng, kept), f"net{index}", ["int8", "int16"][index % 2])
+        for index, (shape, kept) in enumerate(found)
+    ]
+    firmware = Firmware(plans, folder)
+    for core in (HOST, Core("dsp", "cortex-m4"), Core("thumb1", "cortex-m0plus")):
+        firmware.check(core, folder)
 
 
 @pytest.mark.parametrize("name", ["sparse_gru", "every_operator", "whole_sequences"])
