@@ -38,7 +38,8 @@ def _with_operator(shape: Shape, one_step: bool) -> bytes:
     constants = {"W": in_onnx_order(kernel).T[None], "R": in_onnx_order(recurrent).T[None], "B": biases}
     constants |= {"head": head, "head_bias": head_bias}
     states = ["h", "c"][: 1 + lstm] if one_step else []
-    next_states, options = [f"next_{state}" for state in states], {} if lstm else {"linear_before_reset": 1}
+    next_states = [f"next_{state}" for state in states]
+    options: dict[str, Any] = {} if lstm else {"linear_before_reset": 1}
     operands = ["x", "W", "R", "B", "", *states]
     nodes = [
         helper.make_node(shape.cell.upper(), operands, ["all", *next_states], hidden_size=shape.units, **options),

@@ -49,7 +49,7 @@ def _introduce_python(library: ctypes.CDLL) -> None:
     if (fields[0], fields[5]) != (array.ctypes.data, id(array.dtype)):
         raise EdgernnError(f'the native back end cannot use NumPy {np.__version__}. Use the back end "tflite".')
     functions = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_FUNCTIONS]
-    values = [header, id(np.ndarray), id(array.dtype), *functions]
+    values: list[Any] = [header, id(np.ndarray), id(array.dtype), *functions]
     (ctypes.c_void_p * len(values)).in_dll(library, "native_python")[:] = values
 
 
@@ -82,7 +82,7 @@ class SteppingStream(NativeStream):
         _introduce_python(library)
         self._step_packed = self._built_in_step(lambda inputs: self._side_by_side(inputs, self._real_type), None)
         if len(signature.outputs) == 1:
-            self.step = self._built_in_step(self._convert, signature.outputs[0].shape)  # type: ignore[method-assign]
+            self.step = self._built_in_step(self._convert, signature.outputs[0].shape)  # type: ignore[assignment, method-assign]
 
     def _built_in_step(self, convert: Callable[[Any], Array], shape: Any) -> Callable[[Any], Any]:
         """`convert` must raise, or return one whole sample: the C trusts it. It is not called for float32 arrays."""

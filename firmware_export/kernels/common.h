@@ -115,6 +115,14 @@ ERNN_INLINE size_t ernn_span(size_t size, size_t at, size_t step)
 #define ernn_copy_flash(to, from, bytes) memcpy(to, from, bytes)
 #endif
 
+/* At any alignment. */
+ERNN_INLINE int32_t ernn_four_bytes(const int8_t *from)
+{
+    int32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return bytes;
+}
+
 ERNN_INLINE int32_t ernn_saturate(int32_t x, int bits)
 {
     const int32_t highest = (INT32_C(1) << (bits - 1)) - 1;

@@ -23,13 +23,6 @@ typedef int16x8_t ernn_lanes_t;
 typedef int8_t ernn_operand8_t;
 typedef int16_t ernn_operand16_t;
 
-ERNN_INLINE int32_t ernn_four_bytes(const int8_t *from)
-{
-    int32_t bytes;
-    memcpy(&bytes, from, sizeof bytes);
-    return bytes;
-}
-
 ERNN_INLINE ernn_lanes_t ernn_load(const int16_t *from, size_t n)
 {
     int16_t lanes[ERNN_LANES] = {0};
@@ -48,7 +41,10 @@ ERNN_INLINE void ernn_store(int16_t *to, ernn_lanes_t x, size_t n)
 ERNN_INLINE ernn_lanes_t ernn_splat(int16_t x) { return vdupq_n_s16(x); }
 ERNN_INLINE ernn_lanes_t ernn_max(ernn_lanes_t a, ernn_lanes_t b) { return vmaxq_s16(a, b); }
 ERNN_INLINE ernn_lanes_t ernn_min(ernn_lanes_t a, ernn_lanes_t b) { return vminq_s16(a, b); }
-ERNN_INLINE ernn_lanes_t ernn_shift_right(ernn_lanes_t x, int bits) { return vrshlq_s16(x, ernn_splat((int16_t)-bits)); }
+ERNN_INLINE ernn_lanes_t ernn_shift_right(ernn_lanes_t x, int bits)
+{
+    return vrshlq_s16(x, ernn_splat((int16_t)-bits));
+}
 
 /* Saturation is free, so these ignore whether it is needed. */
 #define ernn_add(a, b, saturate) vqaddq_s16(a, b)
@@ -101,7 +97,8 @@ ERNN_INLINE int16x8_t ernn_four_chords(uint16x4_t offsets)
 ERNN_INLINE ernn_lanes_t ernn_tanh(ernn_lanes_t x)
 {
     const uint16x8_t offsets = vreinterpretq_u16_s16(vshlq_n_s16(vsraq_n_s16(ernn_splat(128), x, 8), 1));
-    const int16x8x2_t knots = vuzpq_s16(ernn_four_chords(vget_low_u16(offsets)), ernn_four_chords(vget_high_u16(offsets)));
+    const int16x8_t first = ernn_four_chords(vget_low_u16(offsets)), second = ernn_four_chords(vget_high_u16(offsets));
+    const int16x8x2_t knots = vuzpq_s16(first, second);
     const int16x8_t fraction = vshlq_n_s16(vandq_s16(x, ernn_splat(255)), 7);
     return vaddq_s16(knots.val[0], vqdmulhq_s16(vsubq_s16(knots.val[1], knots.val[0]), fraction));
 }

@@ -31,13 +31,6 @@ typedef __m256i ernn_lanes_t;
 typedef int8_t ernn_operand8_t;
 typedef int16_t ernn_operand16_t;
 
-ERNN_INLINE int32_t ernn_four_bytes(const int8_t *from)
-{
-    int32_t bytes;
-    memcpy(&bytes, from, sizeof bytes);
-    return bytes;
-}
-
 ERNN_INLINE __m256i ernn_load_bytes(const void *from, size_t bytes)
 {
     __m256i loaded = _mm256_setzero_si256();
@@ -250,7 +243,8 @@ ERNN_INLINE void ernn_tiles(int16_t *y, size_t tiles, const uint32_t *w, const i
         const __m512i scales = _mm512_loadu_si512(w + stride - 16);
         __m512i total = _mm512_add_epi32(first[tile], _mm512_loadu_si512(w + stride - 32));
         if (columns % step) {
-            total = _mm512_dpbusd_epi32(total, _mm512_set1_epi32(ernn_four_bytes(x)), _mm512_loadu_si512(w + stride - 64));
+            const __m512i last = _mm512_set1_epi32(ernn_four_bytes(x));
+            total = _mm512_dpbusd_epi32(total, last, _mm512_loadu_si512(w + stride - 64));
         }
         total = _mm512_add_epi32(total, bits <= 8 ? second[tile] : _mm512_slli_epi32(second[tile], 8));
         const __m512i odd = _mm512_mul_epi32(_mm512_srli_epi64(total, 32), _mm512_srli_epi64(scales, 32));
