@@ -32,6 +32,11 @@ def layer_names(model: Model) -> list[str]:
     return list(dict.fromkeys(working)) or [""]
 
 
+def source_names(plan: Plan) -> list[str]:
+    """The files of `src` that a build must compile."""
+    return [f"{plan.name}{part}.c" for part in ("", "_self_test", *(["_text"] if plan.model.card.text else []))]
+
+
 def _fill(template: str, /, **facts: Any) -> str:
     return fill(f"templates/c/{template}.j2", **facts)
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from edgernn.backends.c import source_names
 from edgernn.backends.plan import Files, Plan
 from edgernn.backends.projects.memory import Memory
 from edgernn.backends.templates import fill
@@ -27,7 +28,7 @@ def _fill(template: Path, plan: Plan) -> str:
         name=name,
         NAME=name.upper(),
         description=f"The recurrent network {name}, in integer C99.",
-        sources=[f"src/{name}.c", f"src/{name}_self_test.c"],
+        sources=[f"src/{each}" for each in source_names(plan)],
         harness=HARNESS_FOLDER,
         streams=streams,
         window=plan.window if streams else None,

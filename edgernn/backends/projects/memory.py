@@ -47,7 +47,7 @@ class Memory:
         else:
             self.inputs, self.outputs = (
                 [self._add(f"{name}{i}", [port], port.size * rows_of(port, steps)) for i, port in enumerate(ports)]
-                for name, ports in (("x", model.inputs), ("y", model.outputs))
+                for name, ports in (("input", model.inputs), ("output", model.outputs))  # math.h has y0 and y1
             )
         self.steps = self._place("steps", "<u4", len(axes_of(model)))
         self.layer_ticks = self._place("layer_ticks", "<u4", 2 * len(layer_names(model)))

@@ -10,12 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from edgernn.backends import c, projects
 from edgernn.device.local_link import LocalLink
 from edgernn.device.protocol import END, MEASURE_STACK, Action, Greeting, Request, Status, decode, encode
 from edgernn.device.scripts import Scripts
 from edgernn.ir.interpret import run_raw
 from edgernn.runtime.folder import open_export
-from tests.device.plans import KINDS, assert_interpreters_bits, export_to, integers_for
+from tests.backends.c.test_text import TOKENIZERS, text_plan
+from tests.device.plans import KINDS, assert_interpreters_bits, export_to, integers_for, plan_for
 from tests.support import missing, need_tools
 
 ARDUINO_HARDWARE = Path("/usr/share/arduino/hardware")
@@ -66,6 +68,20 @@ static struct {
   }
 } played;
 #define Serial played
+"""
+ARDUINO_H = """
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#define F(text) text
+extern struct Port {
+  void begin(long baud);
+  template <class... Values> void print(Values...);
+  template <class... Values> void println(Values...);
+  operator bool();
+} Serial;
+unsigned long millis();
+void delay(unsigned long);
 """
 PROJECT = """
 cmake_minimum_required(VERSION 3.13)
@@ -178,10 +194,24 @@ def test_the_profiling_sketch_answers_on_an_uno(exports, tmp_path):
     assert profiled.status == Status.NEW_OUTPUT and 50 < painted.figure < 600
 
 
-def test_every_build_system_names_all_of_the_sources(exports):
-    folder = exports / "gesture"
-    sources = {path.relative_to(folder).as_posix() for path in folder.glob("src/**/*.c")}
-    for listing, call in (("CMakeLists.txt", "idf_component_register"), ("zephyr/CMakeLists.txt", "library_sources")):
-        arguments = re.search(rf"{call}\((.*)\)", (folder / listing).read_text())[1]
+@pytest.mark.parametrize("name", ["gesture", "whole"])
+def test_the_arduino_example_compiles_against_the_c_library_of_32_bit_boards(exports, tmp_path, name):
+    """Their Arduino.h includes a math.h that takes more names than the AVR's, such as y0."""
+    need_tools("arm-none-eabi-g++")
+    (tmp_path / "Arduino.h").write_text(ARDUINO_H)
+    options = ["-std=gnu++11", "-fsyntax-only", "-include", tmp_path / "Arduino.h", f"-I{exports / name / 'src'}"]
+    run("arm-none-eabi-g++", *options, "-x", "c++", exports / name / "examples/Predict/Predict.ino")
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_every_build_system_names_all_of_the_sources(text):
+    plan = text_plan("classify", TOKENIZERS["characters"]) if text else plan_for("plain")
+    sources, files = {path for path in c.render(plan) if path.endswith(".c")}, projects.render(plan)
+    for listing, call in (
+        ("CMakeLists.txt", "idf_component_register"),
+        ("CMakeLists.txt", "add_library"),
+        ("zephyr/CMakeLists.txt", "library_sources"),
+    ):
+        arguments = re.search(rf"{call}\((.*)\)", files[listing])[1]
         assert set(re.findall(r"src/\w+\.c", arguments)) == sources
-    assert json.loads((folder / "library.json").read_text())["headers"] == "gesture.h"
+    assert json.loads(files["library.json"])["headers"] == f"{plan.name}.h"
