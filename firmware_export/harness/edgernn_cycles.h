@@ -82,6 +82,9 @@ static inline uint32_t edgernn_mcycle(void) {
 }
 
 static inline bool edgernn_use_cycle_counter(edgernn_board_t *board) {
+    if (edgernn_try_counter(board, edgernn_mcycle, 0xFFFFFFFFu)) return true;
+    /* csrci mcountinhibit, 1: an RP2350 starts with the counter stopped. Older cores count, and lack this register. */
+    __asm__ volatile(".insn i 0x73, 7, x0, x1, 0x320");
     return edgernn_try_counter(board, edgernn_mcycle, 0xFFFFFFFFu);
 }
 

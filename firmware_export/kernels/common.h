@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#if (defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__) || defined(__ARM_BIG_ENDIAN)
 #error "The weights are stored for a little-endian core."
 #endif
 
@@ -123,15 +123,22 @@ ERNN_INLINE int32_t ernn_four_bytes(const int8_t *from)
     return bytes;
 }
 
+/* The builtin came with gcc 10. Arduino's cores for Arm ship gcc 7. */
+#if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 10)
+#define ERNN_SSAT(x, bits) x = (int32_t)__builtin_arm_ssat(x, bits)
+#else
+#define ERNN_SSAT(x, bits) __asm__("ssat %0, #" #bits ", %1" : "=r"(x) : "r"(x))
+#endif
+
 ERNN_INLINE int32_t ernn_saturate(int32_t x, int bits)
 {
     const int32_t highest = (INT32_C(1) << (bits - 1)) - 1;
 #if defined(__ARM_FEATURE_SAT) && defined(__GNUC__) && !defined(__aarch64__)
     /* The instruction's width must be a literal, even when nothing is inlined. */
     switch (bits) {
-    case 8: return (int32_t)__builtin_arm_ssat(x, 8);
-    case 15: return (int32_t)__builtin_arm_ssat(x, 15);
-    case 16: return (int32_t)__builtin_arm_ssat(x, 16);
+    case 8: ERNN_SSAT(x, 8); return x;
+    case 15: ERNN_SSAT(x, 15); return x;
+    case 16: ERNN_SSAT(x, 16); return x;
     default: break;
     }
 #endif

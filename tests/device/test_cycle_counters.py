@@ -10,6 +10,9 @@ PROGRAM = """
 #include "edgernn_cycles.h"
 int main(void) {
     static edgernn_board_t board;
+#ifdef __riscv
+    __asm__ volatile(".insn i 0x73, 6, x0, x1, 0x320"); /* stops mcycle, which is how an RP2350 leaves reset */
+#endif
     if (!edgernn_use_cycle_counter(&board)) return 1;
     uint32_t readings[3];
     for (int i = 0; i < 3; i++) {

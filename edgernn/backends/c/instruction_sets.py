@@ -28,7 +28,7 @@ class InstructionSet:
 
 
 # Assembly that takes every register cannot spare one for the base of position-independent data.
-_OWNS_REGISTERS = "defined(__GNUC__) && !defined(__PIC__)"
+_OWNS_REGISTERS = "defined(__GNUC__) && !defined(__PIC__) && !defined(__ARM_RWPI)"
 _DSP = f"{_OWNS_REGISTERS} && defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M'"
 _HELIUM = "defined(__GNUC__) && defined(__ARM_FEATURE_MVE) && defined(__OPTIMIZE__)"
 _THUMB1 = f"{_OWNS_REGISTERS} && (defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__))"

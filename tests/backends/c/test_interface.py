@@ -173,6 +173,21 @@ def test_a_model_beyond_an_avrs_reach_does_not_compile_there(tmp_path):
     assert "do not fit" in done.stderr
 
 
+@pytest.mark.parametrize(
+    "macros", [("-D__GNUC__=7", "-D__builtin_arm_ssat=from_gcc_10"), ()], ids=["gcc 7", "no GNU extensions"]
+)
+def test_the_code_for_older_and_other_compilers_gives_the_same_bits(macros, small, tmp_path):
+    core = Core("dsp", "cortex-m4").but("-U__GNUC__", *macros)
+    run(small, tmp_path, "net_state_t state; if (!net_self_test(&state)) return 1;", core=core)
+
+
+@pytest.mark.parametrize("target", ["cortex-m0plus", "cortex-m4"])
+def test_r9_is_left_alone_where_it_holds_the_base_of_the_data(target, small, tmp_path):
+    need_tools("clang", "arm-none-eabi-gcc")
+    (source, _), _ = write_sources(small, tmp_path)
+    compile_object(target, source, tmp_path / "net.o", ["-frwpi", "-Werror=inline-asm"], "clang")
+
+
 def test_equal_plans_give_equal_files():
     first, second = (render(plan_of(translator(np.random.default_rng(0)))) for _ in range(2))
 
