@@ -124,10 +124,10 @@ def find_separator(head: list[str], name: str) -> tuple[str, int]:
     if not lines:
         raise EdgernnError(f"{name} is empty.")
     for separator in _SEPARATORS:
-        widths = [len(row) for _, row in _split(lines, 0, separator, name)]
-        widths = widths[len(widths) // 2 :]
+        rows = [row for _, row in _split(lines, 0, separator, name)]
+        widths = [len(row) for row in rows[len(rows) // 2 :]]
         width, count = Counter(reversed(widths)).most_common(1)[0]
-        if width > 1 and count >= 0.5 * len(widths):
+        if width > 1 and count >= 0.5 * len(widths) and any("".join(row[1:]).strip() for row in rows):
             return separator, width
     return ",", 1
 

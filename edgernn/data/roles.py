@@ -21,6 +21,7 @@ _TIME_UNITS = {"s", "ms", "us", "ns", "sec", "seconds", "utc"}
 _PEOPLE_WORDS = {"subject", "user", "participant", "person", "patient"}
 _GROUP_WORDS = _PEOPLE_WORDS | {"session", "recording", "trial", "experiment", "run", "series", "sequence", "group"}
 _GROUP_WORDS |= {"device", "unit", "engine", "machine", "station", "store", "site", "file", "id"}
+_GROUP_WORDS |= {"sample", "segment", "window", "take", "clip"}
 _NUMBER_WORDS = {"id", "no", "nr", "num", "number", "name", "code"}
 
 
@@ -84,7 +85,7 @@ def infer_roles(layout: Layout, rows: Sequence[Row], wish: Roles, task: str | No
     if not wish.time:
         dates = [column for column in free if column.kind == "date"]
         clock = [column for column in dates[1:2] if ":" in column.cells[0] and ":" not in dates[0].cells[0]]
-        time = dates[:1] + clock or [column for column in free if column.is_time()][:1]
+        time = dates[:1] + clock or [column for column in free if column.is_time() and not column.is_group()][:1]
         if not time and task != "forecast" and len(columns) > 1 and columns[0] in free and columns[0].only_rises():
             time = columns[:1]
     free = [column for column in free if column not in time]
@@ -97,6 +98,7 @@ def infer_roles(layout: Layout, rows: Sequence[Row], wish: Roles, task: str | No
     free = [column for column in free if column not in targets and column.words - _NUMBER_WORDS not in labels]
     if not wish.groups:
         groups = sorted((one for one in free if one.is_group()), key=lambda one: not one.words & _PEOPLE_WORDS)
+        groups = groups or [one for one in free if one.tells_series_apart(time)][:1]
     if not features:
         measured = [one for one in free if one.kind == "number" and one not in groups and not one.is_bookkeeping()]
         features = [one for one in columns if one in measured or (task == "forecast" and one in targets)]
@@ -154,6 +156,14 @@ class _Column:
     def is_group(self) -> bool:
         named = (self.words & _GROUP_WORDS and self.words <= _GROUP_WORDS | _NUMBER_WORDS) or "id" in self.words
         return bool(named) and self.is_discrete() and len(set(self.cells)) <= max(1, len(self.cells) // 2)
+
+    def tells_series_apart(self, time: "list[_Column]") -> bool:
+        """Whether each time comes once for each of this column's values, as with a row for each city and day."""
+        if not time or self.kind != "text" or len(set(self.cells)) > len(self.rows) // 4:
+            return False
+        times = [tuple(row[column.index] for column in time) for _, row in self.rows]
+        pairs = {(when, row[self.index]) for when, (_, row) in zip(times, self.rows, strict=True)}
+        return len(set(times)) <= 0.6 * len(times) and len(pairs) == len(times)
 
     def is_bookkeeping(self) -> bool:
         """A row number or a second clock, from which a model would learn when a thing happened, not what."""

@@ -78,6 +78,8 @@ def breaks(times: np.ndarray) -> np.ndarray:
 
 
 def _spellings(first: str) -> list[str | None]:
+    if re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", first):
+        return ["ISO8601"]
     if not is_date(first):
         return [None]
     if re.fullmatch(r"\d+:\d\d(:\d\d)?([.,]\d+)?", first):

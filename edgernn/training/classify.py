@@ -27,7 +27,7 @@ CALIBRATION_SEQUENCES = 400
 AMPLE_STEPS = 5_000_000  # with more to train on, the validation part is not missed
 LONGEST_CLIP = 512  # stretches of one class up to this length are examples as they stand
 LONGEST_DEFAULT_WINDOW = 128
-OVERLAP = 4  # training windows that share a step
+OVERLAP = 4  # windows that share a step, except in the test part
 
 
 def prepare(request: Request) -> Task:
@@ -38,7 +38,7 @@ def prepare(request: Request) -> Task:
     for part, recordings in parts.recordings.items():
         pieces = labelled_stretches(recordings)
         if window:
-            pieces = windows(pieces, window, -(-window // OVERLAP) if part == "train" else window)
+            pieces = windows(pieces, window, window if part == "test" else -(-window // OVERLAP))
         if not pieces:
             needed = f"{window:,} consecutive steps of one class. Use a shorter --window" if window else "a label"
             raise EdgernnError(f"{dataset.source}: nothing in the {part} part has {needed}.")

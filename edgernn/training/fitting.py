@@ -14,6 +14,7 @@ from edgernn.errors import EdgernnError
 from edgernn.training.framework import keras, tf
 from edgernn.training.options import Design
 from edgernn.training.progress import progress_bar
+from edgernn.training.pruning import prune_at_once
 from edgernn.training.task import Task
 from edgernn.training.trainer import Trainer
 
@@ -53,10 +54,11 @@ def fit(
     tf.config.experimental.enable_op_determinism()
     trainer = Trainer(task, design, start)
     fitted = Fitted(task.build(design, training=False))
-    if task.starts_useful and not design.sparsity:
+    if task.starts_useful:
         validation_loss, weights = trainer.validate()
         fitted.best = Epoch(0, math.inf, validation_loss)
         fitted.model.set_weights(weights)
+        prune_at_once(fitted.model, design.sparsity)
     with _catching_interrupt() as stop, progress_bar(trainer.updates, quiet) as progress:
         for number in range(1, design.epochs + 1):
             loss = trainer.train_epoch(number, stop, progress.advance)
@@ -80,7 +82,7 @@ def fit(
                 trainer.design = replace(design, variation=_next_variation(epoch))
             if on_epoch:
                 on_epoch(epoch)
-            if fitted.best and _overfits(epoch, fitted.best, design.epochs):
+            if fitted.best and trainer.pruner.finished and _overfits(epoch, fitted.best, design.epochs):
                 break
     fitted.interrupted = stop.is_set()
     if fitted.best is None:

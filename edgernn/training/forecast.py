@@ -16,7 +16,7 @@ import numpy as np
 from edgernn.card import Card
 from edgernn.console import say
 from edgernn.data.examples import Examples, futures, whole
-from edgernn.data.recordings import Dataset
+from edgernn.data.recordings import Dataset, Recording
 from edgernn.data.scoring import score
 from edgernn.errors import EdgernnError
 from edgernn.training.autoregression import Autoregression, solve
@@ -40,6 +40,9 @@ def prepare(request: Request) -> Task:
     dataset = read(request)
     window, horizon = _window_and_horizon(dataset, request)
     parts = divide(dataset, request, least=1 if dataset.precut else window + horizon)
+    if dataset.precut and horizon == 1:
+        # With --horizon 1, a row of several values is several targets, not several steps.
+        parts = replace(parts, recordings={part: [*map(_as_one_step, own)] for part, own in parts.recordings.items()})
     examples: dict[Part, Examples] = {}
     for part, recordings in parts.recordings.items():
         cut = whole(recordings) if dataset.precut else futures(recordings, window, horizon)
@@ -57,6 +60,11 @@ def prepare(request: Request) -> Task:
     )
     train = whole(parts.recordings["train"])
     return Forecast(replace(parts.card, window=window, horizon=horizon), examples, train)
+
+
+def _as_one_step(example: Recording) -> Recording:
+    y = np.asarray(example.y)
+    return replace(example, y=y.T if y.shape[1] == 1 else y)
 
 
 def _window_and_horizon(dataset: Dataset, request: Request) -> tuple[int, int]:

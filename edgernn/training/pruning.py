@@ -32,6 +32,11 @@ def sparsity_of(model: keras.Model) -> float:
     return float(sum(np.sum(kernel == 0) for kernel in kernels) / sum(kernel.size for kernel in kernels))
 
 
+def prune_at_once(model: keras.Model, sparsity: float) -> None:
+    for kernel, units in _kernels(model):
+        kernel.assign(kernel * block_mask(kernel.numpy(), units, sparsity))
+
+
 class Pruner:
     """Raises the sparsity on the cubic schedule of Zhu and Gupta, "To prune, or not to prune" (2017).
 

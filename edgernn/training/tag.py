@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +26,7 @@ PIECE = 128  # steps that a gradient is followed back, unless --window says othe
 LANES = 16
 # The state is reset between epochs, so on small data an epoch makes several laps, for it to grow old in training too.
 _LEAST_BATCHES = {"train": 32, "validation": 16}
+_SCORED_STEPS = 1 << 16  # the longest unbroken run in the test, which bounds its memory
 _LONG_SAMPLES, _LONG_SAMPLE_STEPS, _SHORT_SAMPLES = 4, 4096, 200
 
 
@@ -61,7 +62,10 @@ class TagStream(Classify):
     causal_because = "a tagger for an endless stream would have to see the future, which a device cannot."
 
     def __init__(self, card: Card, parts: dict[Part, Examples], piece: int) -> None:
-        super().__init__(card, parts)
+        test = Examples(
+            _in_pieces(parts["test"].inputs, _SCORED_STEPS), _in_pieces(parts["test"].targets, _SCORED_STEPS)
+        )
+        super().__init__(card, {**parts, "test": test})
         self.piece = piece
         pieces = max(sum(map(len, parts["train"].inputs)) // piece, _LEAST_BATCHES["train"] * LANES)
         self.defaults = replace(self.defaults, batch_size=LANES, epochs=epochs_for(1500, pieces, LANES))
@@ -93,7 +97,11 @@ class TagStream(Classify):
         """Short pieces for variety, and long ones since a state can take thousands of steps to reach its range."""
         samples = []
         for count, steps in ((_LONG_SAMPLES, _LONG_SAMPLE_STEPS), (_SHORT_SAMPLES, self.piece)):
-            pieces = [x[at : at + steps] for x in self.parts["train"].inputs for at in range(0, len(x), steps)]
+            pieces = _in_pieces(self.parts["train"].inputs, steps)
             longest = max(map(len, pieces))
             samples += some([one for one in pieces if 2 * len(one) > longest], count, rng)
         return {"x": samples}
+
+
+def _in_pieces(arrays: Iterable[np.ndarray], steps: int) -> list[np.ndarray]:
+    return [array[start : start + steps] for array in arrays for start in range(0, len(array), steps)]

@@ -35,7 +35,7 @@ class Task(ABC):
     loss: Any = "sparse_categorical_crossentropy"
     # The batches are consecutive pieces of `batch_size` streams, and the state is carried from each to the next.
     carries_state = False
-    # The model is worth keeping before it is trained, and is kept if no epoch validates better.
+    # The model answers well before it is trained, without its recurrent layers. That is kept if no epoch is better.
     starts_useful = False
     # Why a bidirectional model would be wrong here, if it would.
     causal_because: str | None = None

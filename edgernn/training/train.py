@@ -56,6 +56,8 @@ def finish(
     """Score the model on the test part, which nothing has looked at so far, and save it."""
     if fitted.interrupted:
         say("Stopped. Saving the best weights so far.")
+    if fitted.best and fitted.best.number == 0:
+        say("No epoch validated better than the model's linear part alone, so its recurrent part adds nothing.")
     evaluation = task.evaluate(fitted.model, "test")
     evaluation.figures.update(figures or {})
     calibration = task.calibration(np.random.default_rng(design.seed))

@@ -63,6 +63,14 @@ def test_a_subject_is_never_in_two_parts_even_if_rows_are_interleaved(tmp_path):
     assert (task.card.features, task.card.window) == (["mark", "ax"], 32)
 
 
+def test_series_that_share_their_times_are_told_apart(tmp_path):
+    frame = log(900, day=pd.date_range("2023-06-01", periods=300).repeat(3).strftime("%Y%m%d"), city=[*"abc"] * 300)
+    path = written(tmp_path, frame.drop(columns="label").rename(columns={"day": "date"}))
+    task = prepare(Request(path, "forecast", window=4))
+    np.testing.assert_array_equal(task.parts["train"].inputs[0][:, 0], frame.mark[:12:3])
+    assert len(task.parts["train"]) == 3 * (210 - 4)
+
+
 def test_columns_that_would_give_the_answer_away_are_not_features(tmp_path, capsys):
     frame = log(n=np.arange(4000), label_id=np.arange(4000) // 100 % 2, note="ok", T=np.sin(np.arange(4000) / 50))
     assert prepare(Request(written(tmp_path, frame), "tag")).card.features == ["mark", "ax", "T"]
