@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, TensorProto, external_data_helper, helper, numpy_helper
 
 from edgernn.errors import EdgernnError
 from edgernn.importers.onnx.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_NODES, MAX_PORTS
+from edgernn.importers.onnx.schema import dtype_of, proto, stored_dtype, values_of
 from edgernn.ir.graph import Array
 
 OLDEST_OPSET = 7  # before it, broadcasting had other rules
 _STANDARD_DOMAINS = ("", "ai.onnx")
-_COMPUTED_IN_FLOAT32 = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 
 
 @dataclass(frozen=True)
@@ -84,16 +82,6 @@ class OnnxFile:
     weights: int
 
 
-def dtype_of(element_type: int) -> np.dtype:
-    if element_type in _COMPUTED_IN_FLOAT32:
-        return np.dtype(np.float32)
-    known = element_type in helper.get_all_tensor_dtypes()
-    if not known or (dtype := helper.tensor_dtype_to_np_dtype(element_type)).kind not in "fiub" or dtype.isbuiltin != 1:
-        name = TensorProto.DataType.Name(element_type) if known else element_type
-        raise EdgernnError(f"it has values of type {name}, which are not plain numbers")
-    return dtype
-
-
 def _text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode(errors="replace")
 
@@ -102,7 +90,7 @@ def _qualified(domain: str, name: str) -> str:
     return _text(name) if domain in _STANDARD_DOMAINS else f"{_text(domain)}.{_text(name)}"
 
 
-def _declared(value: onnx.ValueInfoProto) -> Declared:
+def _declared(value: Any) -> Declared:
     tensor = value.type.tensor_type
     dims = tuple(dim.dim_value if dim.dim_value > 0 else _text(dim.dim_param) for dim in tensor.shape.dim)
     dtype = dtype_of(tensor.elem_type) if tensor.elem_type else None
@@ -114,7 +102,7 @@ class _Decoder:
         self.folder = folder
         self.nodes = self.weights = self.external_bytes = 0
 
-    def _load_external(self, tensor: TensorProto) -> None:
+    def _external(self, tensor: Any) -> bytes:
         place = {entry.key: _text(entry.value) for entry in tensor.external_data}
         location = place.get("location", "")
         path = (self.folder / location).resolve()
@@ -122,7 +110,7 @@ class _Decoder:
             raise EdgernnError(f'its weights are in "{location}", which is outside the model\'s folder')
         if not path.is_file():
             raise EdgernnError(f'its weights are in "{location}", which is missing. Copy that file beside it')
-        offset, length = int(place.get("offset", 0)), math.prod(tensor.dims) * _item_size(tensor)
+        offset, length = int(place.get("offset", 0)), math.prod(tensor.dims) * stored_dtype(tensor.data_type).itemsize
         if offset < 0 or offset + length > path.stat().st_size or int(place.get("length", length)) != length:
             raise EdgernnError(f'"{location}", which holds its weights, is cut off or belongs to another model')
         self.external_bytes += length
@@ -130,18 +118,14 @@ class _Decoder:
             raise EdgernnError(f"its weights take more than {MAX_FILE_BYTES:,} bytes")
         with path.open("rb") as data:
             data.seek(offset)
-            tensor.raw_data = data.read(length)
-        tensor.data_location = TensorProto.DEFAULT
+            return data.read(length)
 
-    def array(self, tensor: TensorProto) -> Array:
-        dtype = dtype_of(tensor.data_type)
+    def array(self, tensor: Any) -> Array:
         try:
             if min(tensor.dims, default=0) < 0:
                 raise ValueError("a negative size")
-            if external_data_helper.uses_external_data(tensor):
-                self._load_external(tensor)
-            with np.errstate(over="ignore"):
-                values = numpy_helper.to_array(tensor).astype(dtype, copy=False)
+            inside = tensor.raw_data if tensor.HasField("raw_data") else None
+            values = values_of(tensor, self._external(tensor) if tensor.data_location == tensor.EXTERNAL else inside)
         except EdgernnError:
             raise
         except (ValueError, TypeError) as error:
@@ -150,20 +134,25 @@ class _Decoder:
         self.weights += values.size
         return values
 
-    def attribute(self, attr: AttributeProto, depth: int) -> Any:
+    def attribute(self, attr: Any, depth: int) -> Any:
         if attr.ref_attr_name:
             return Reference(_text(attr.ref_attr_name))
-        if attr.type == AttributeProto.TENSOR:
-            return self.array(attr.t)
-        if attr.type == AttributeProto.GRAPH:
-            return self.graph(attr.g, depth + 1)
-        if attr.type == AttributeProto.STRINGS:
-            return [_text(each) for each in attr.strings]
-        if attr.type == AttributeProto.UNDEFINED:
-            raise EdgernnError(f'it is damaged: attribute "{_text(attr.name)}" has no type')
-        return _text(attr.s) if attr.type == AttributeProto.STRING else helper.get_attribute_value(attr)
+        match attr.type:
+            case attr.INT | attr.FLOAT:
+                return attr.i if attr.type == attr.INT else attr.f
+            case attr.INTS | attr.FLOATS:
+                return list(attr.ints if attr.type == attr.INTS else attr.floats)
+            case attr.STRING:
+                return _text(attr.s)
+            case attr.STRINGS:
+                return [_text(each) for each in attr.strings]
+            case attr.TENSOR:
+                return self.array(attr.t)
+            case attr.GRAPH:
+                return self.graph(attr.g, depth + 1)
+        raise EdgernnError(f'its attribute "{_text(attr.name)}" is not a number, text, a dense tensor or a graph')
 
-    def node(self, node: onnx.NodeProto, depth: int) -> OnnxNode:
+    def node(self, node: Any, depth: int) -> OnnxNode:
         self.nodes += 1
         if self.nodes > MAX_NODES:
             raise EdgernnError(f"it has more than {MAX_NODES:,} nodes. Export it for a shorter sequence")
@@ -171,7 +160,7 @@ class _Decoder:
         attrs = {_text(attr.name): self.attribute(attr, depth) for attr in node.attribute}
         return OnnxNode(_text(node.name) or f"{op}_{self.nodes}", op, tuple(map(_text, node.input)), outputs, attrs)
 
-    def graph(self, graph: onnx.GraphProto, depth: int = 0) -> OnnxGraph:
+    def graph(self, graph: Any, depth: int = 0) -> OnnxGraph:
         if depth > MAX_NESTING:
             raise EdgernnError(f"its graphs are nested more than {MAX_NESTING} deep")
         if graph.sparse_initializer:
@@ -181,17 +170,13 @@ class _Decoder:
         nodes = [self.node(node, depth) for node in graph.node]
         return OnnxGraph(inputs, [_declared(value) for value in graph.output], nodes, constants)
 
-    def function(self, function: onnx.FunctionProto) -> OnnxGraph:
+    def function(self, function: Any) -> OnnxGraph:
         inputs, outputs = ([Declared(_text(x), None, None) for x in side] for side in (function.input, function.output))
         defaults = {_text(attr.name): self.attribute(attr, 1) for attr in function.attribute_proto}
         return OnnxGraph(inputs, outputs, [self.node(node, 1) for node in function.node], defaults=defaults)
 
 
-def _item_size(tensor: TensorProto) -> int:
-    return int(helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize)
-
-
-def _parse(path: Path) -> onnx.ModelProto:
+def _parse(path: Path) -> Any:
     if not path.is_file():
         raise EdgernnError("there is no such file")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -202,7 +187,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     if content.startswith(b"version https://git-lfs"):
         raise EdgernnError("it is a Git LFS pointer, not the model. Run `git lfs pull`")
     try:
-        return onnx.load_model_from_string(content)
+        return proto.ModelProto.FromString(content)
     except DecodeError as error:
         raise EdgernnError("it is cut off, damaged, nested too deeply, or not an ONNX model") from error
 

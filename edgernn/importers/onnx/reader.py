@@ -82,6 +82,10 @@ def _has_one_step(layout: Layout) -> bool:
     return len(shape) == 3 and shape[:2] == (1, 1)
 
 
+def _unknown_operators(file: OnnxFile) -> list[str]:
+    return [line for node in file.graph.every_node() for line in unsupported(file, node)]
+
+
 def _best_attempt(source: Source, options: list[Layout]) -> Attempt:
     """The first layout whose time a recurrence steps along; failing that, the first that works at all."""
     tried: dict[int, Attempt] = {}
@@ -92,6 +96,8 @@ def _best_attempt(source: Source, options: list[Layout]) -> Attempt:
         except NotTime:
             continue
         if made.trace.time.recurrent >= made.layout.lengths.keys() and not made.obstacles:
+            return made
+        if made.obstacles and set(_unknown_operators(source.file)).issuperset(made.obstacles):  # in any layout
             return made
 
     def result(place: int) -> Attempt:
@@ -148,8 +154,9 @@ def read(file: OnnxFile, steps: int | None, width: int | None, scalars: Mapping[
     try:
         made, notes = _choose(source, steps, width)
     except TooLarge as error:
-        unknown = [line for node in file.graph.every_node() for line in unsupported(file, node)]
-        raise UnsupportedModel([f"it is past the limits: {error}", *Blocked(*unknown).obstacles]) from None
+        raise UnsupportedModel(
+            [f"it is past the limits: {error}", *Blocked(*_unknown_operators(file)).obstacles]
+        ) from None
     if made.obstacles:
         raise UnsupportedModel(made.obstacles)
     return to_model(made, "; ".join([file.origin, *notes]))

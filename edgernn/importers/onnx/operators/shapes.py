@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgernn.errors import EdgernnError
-from edgernn.importers.onnx.file import dtype_of
+from edgernn.importers.onnx.schema import dtype_of
 from edgernn.importers.onnx.tensors import (
     CASES,
     FLOAT,
