@@ -49,6 +49,7 @@ def bill_for(
             flash[kind] = max(flash[kind], amount) if kind.startswith("has ") else flash[kind] + amount
         for kind, amount in work.stack.items():
             stack[kind] = max(stack[kind], amount)
+        stack["each stage's buffers"] += work.stack["buffers at 2"] * (not model.streams)
         state_bytes = max(state_bytes, work.state_bytes)
     time["windows"] = states or 0
     for counts in (flash, stack):

@@ -123,7 +123,7 @@ def compile_object(
 
 
 def preprocess(target: Target, source: Path, flags: Sequence[str] = ()) -> str:
-    return run_tool(target, *_gcc(target), *flags, "-E", source)
+    return run_tool(target, *_gcc(target), *_OPTIMIZE, *flags, "-E", source)
 
 
 def _link_options(target: Target) -> list[object]:

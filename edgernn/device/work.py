@@ -145,6 +145,23 @@ class _Counter:
             stack[kind] = max(stack[kind], amount)
         stack["all buffers"] += results + columns
 
+    def _lane_loop(self, sweep: Sweep, time: Counts) -> None:
+        """A loop costs more than a single pass, and more again if it is ragged: if its last pass is not full."""
+        flash, stack, lanes = self.work.flash, self.work.stack, self.tile["LANES"]
+        operators = [op for index in sweep.nodes if (op := self.nodes[index].op) != "shift"]
+        tail, loops = sweep.size % lanes > 0, sweep.size > lanes
+        time["units"] += _up(sweep.size, lanes)
+        time["ragged values"] += _up(sweep.size, lanes) * len(operators) * (tail and loops)
+        time["ragged units"] += _up(sweep.size, lanes) * (tail and loops)
+        for counts in (time, flash):
+            counts["lane tails"] += tail
+            counts["loops"] += loops
+            counts["looped operators"] += len(operators) * loops
+            counts["ragged operators"] += len(operators) * (tail and loops)
+        held = {"looped operators": len(operators) * loops, "ragged operators": len(operators) * (tail and loops)}
+        for kind, amount in {**held, "ragged mix": tail and loops and "mix" in operators}.items():
+            stack[kind] = max(stack[kind], amount)
+
     def _operator(self, node: Node, sweep: Sweep, time: Counts) -> None:
         flash = self.work.flash
         if kind := _KINDS.get(node.op, "add" if sweep.fused else "move"):
@@ -178,9 +195,7 @@ class _Counter:
             if sweep.fused:
                 if products := group_products(self.fusion.graph, sweep.nodes):
                     self._products(products, time, scratch * (position >= scratch_from))
-                time["units"] += _up(sweep.size, self.tile["LANES"])
-                time["lane tails"] += sweep.size % self.tile["LANES"] > 0
-                work.flash["lane tails"] += sweep.size % self.tile["LANES"] > 0
+                self._lane_loop(sweep, time)
             time["sweeps"] += 1
             work.flash["sweeps"] += 1
             for kind, amount in time.items():
