@@ -16,15 +16,10 @@ from edgernn.data.times import hold_last
 from edgernn.errors import EdgernnError
 
 
-def read_rows(source: str | Path, card: Card, width: int) -> Iterator[np.ndarray]:
-    """Yield float32 vectors of `width` from a file, or from standard input for `-`."""
-    for block in read_row_blocks(source, card, width, 1):
-        yield block[0]
-
-
 def read_row_blocks(source: str | Path, card: Card, width: int, most: int) -> Iterator[np.ndarray]:
-    """Yield [rows, width], waiting for `most` rows at a time: many for speed, or one for a live sensor.
+    """Yield float32 [rows, width] from a file, or from standard input for `-`.
 
+    It waits for `most` rows at a time: many for speed, or one for a live sensor.
     As in training, a missing cell repeats the last value of its column, or at first takes its mean in training.
     """
     with open_table(source) as (layout, rows):

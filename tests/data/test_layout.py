@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from edgernn.card import Card
 from edgernn.data.cells import to_number
 from edgernn.data.roles import Roles
-from edgernn.data.rows import read_row_blocks, read_rows
+from edgernn.data.rows import read_row_blocks
 from edgernn.data.sources import read_source
 from edgernn.errors import EdgernnError
 
@@ -56,6 +56,10 @@ SAVED_AS = {
     "shuffled": FRAME.sample(frac=1, random_state=0).to_csv(index=False),
     "letter case": CLEAN.replace(",run", ",Run ", 50).replace(",Run ", ",run", 1),
 }
+
+
+def read_rows(source, card, width):
+    return (block[0] for block in read_row_blocks(source, card, width, 1))
 
 
 def write(tmp_path, text):
