@@ -18,7 +18,8 @@ from edgernn.data.examples import Examples, whole
 from edgernn.data.tokens import FIRST_TOKEN, UNKNOWN, tokenizers
 from edgernn.errors import EdgernnError
 from edgernn.training.augmented import Augmented, shuffled_parts
-from edgernn.training.batching import epochs_for
+from edgernn.training.batching import epochs_for, some
+from edgernn.training.classify import CALIBRATION_SEQUENCES
 from edgernn.training.framework import keras
 from edgernn.training.network import recurrent_stack
 from edgernn.training.options import Design, Request
@@ -101,8 +102,12 @@ class ClassifyText(Augmented):
         """The vocabulary and the counts are those of the training part, so more texts would add little."""
 
     def calibration(self, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
-        """With the longest text, since that sets the room in the export of a bidirectional model."""
-        return {"x": [*super().calibration(rng)["x"], max(self.parts["train"].inputs, key=len)]}
+        """Mostly validation texts: the model is too sure of its training texts for rounding to show on them.
+
+        The longest text sets the room in the export of a bidirectional model.
+        """
+        train, unseen = self.parts["train"].inputs, some(self.parts["validation"].inputs, CALIBRATION_SEQUENCES, rng)
+        return {"x": [*unseen, *some(train, CALIBRATION_SEQUENCES - len(unseen), rng), max(train, key=len)]}
 
     def _directions(self, design: Design) -> np.ndarray:
         """One for each class. They add up to zero, so a token that all classes use alike starts at zero."""
