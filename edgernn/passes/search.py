@@ -88,6 +88,12 @@ def _refinements(calibration: Calibration, held_out: HeldOut, excess: float) -> 
     return sets[:: -(-len(sets) // _MOST_RUNGS) or 1]
 
 
+def _margin(held_out: HeldOut) -> float:
+    """An error measured on `n` values is uncertain by `1 / sqrt(n)` of itself. Leave room for three times that."""
+    values = sum(np.size(y) for outputs in held_out.expected.values() for y in outputs)
+    return float(min(MARGIN, 1 / (1 + 3 / np.sqrt(values))))
+
+
 def _worst_layer(table: list[dict[str, Any]]) -> str:
     added = np.diff([0, *(row["error"] ** 2 for row in table)])
     return f' Most of it arises in layer "{table[added.argmax()]["layer"]}".' if table else ""
@@ -106,7 +112,7 @@ def cheapest(
 
     Nothing cheaper than `floor` is tried.
     """
-    aim, automatic = MARGIN * max_error, precision == "auto"
+    aim, automatic = _margin(held_out) * max_error, precision == "auto"
 
     # How far a cell counts up in the field is not known, and its drift shows too seldom to be measured reliably.
     cells = _cells(calibration) if automatic and runs_without_end(calibration.model) else []
