@@ -172,17 +172,18 @@ ERNN_INLINE uint32_t ernn_narrow(void *operands, const int16_t *x, size_t size, 
     ".ltorg\n"
 
 /* A routine keeps only r7, which may be the frame pointer. */
-#define ERNN_CALL(kind, words, columns, direction)                                                                      \
-    __extension__({                                                                                                     \
-        register const uint32_t *r0 __asm__("r0") = w;                                                                  \
-        register const uint16_t *r1 __asm__("r1") = x, *r2 __asm__("r2") = x_end;                                       \
-        register int16_t *r3 __asm__("r3") = y, *r6 __asm__("r6") = y_end;                                              \
-        register uint32_t r4 __asm__("r4") = term, r5 __asm__("r5") = bits;                                             \
-        __asm__ volatile(ERNN_THUMB_CALL("ernn_" kind "_" words "_" direction, ERNN_ROUTINE(words, columns, direction)) \
-                         : "+l"(r0), "+l"(r1), "+l"(r2), "+l"(r3), "+l"(r4), "+l"(r5), "+l"(r6)                         \
-                         :                                                                                              \
-                         : "r8", "r9", "r10", "r11", "ip", "lr", "cc", "memory");                                       \
-        r0;                                                                                                             \
+#define ERNN_CALL(kind, words, columns, direction)                                              \
+    __extension__({                                                                             \
+        register const uint32_t *r0 __asm__("r0") = w;                                          \
+        register const uint16_t *r1 __asm__("r1") = x, *r2 __asm__("r2") = x_end;               \
+        register int16_t *r3 __asm__("r3") = y, *r6 __asm__("r6") = y_end;                      \
+        register uint32_t r4 __asm__("r4") = term, r5 __asm__("r5") = bits;                     \
+        __asm__ volatile(ERNN_THUMB_CALL("ernn_" kind "_" words "_" direction,                  \
+                                         ERNN_ROUTINE(words, columns, direction))               \
+                         : "+l"(r0), "+l"(r1), "+l"(r2), "+l"(r3), "+l"(r4), "+l"(r5), "+l"(r6) \
+                         :                                                                      \
+                         : "r8", "r9", "r10", "r11", "ip", "lr", "cc", "memory");               \
+        r0;                                                                                     \
     })
 
 #define ERNN_CALL_FOR_SHIFT(kind, words, columns) \

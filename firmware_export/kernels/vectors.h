@@ -194,7 +194,8 @@ ERNN_INLINE void ernn_matvec(int16_t *y, size_t rows, const int16_t *matrix, siz
         ernn_matvec_rows(y + row, 4, matrix + row * row_stride, row_stride, column_stride, x, columns, shift);
     }
     if (rows % 4) {
-        ernn_matvec_rows(y + whole, rows % 4, matrix + whole * row_stride, row_stride, column_stride, x, columns, shift);
+        ernn_matvec_rows(y + whole, rows % 4, matrix + whole * row_stride, row_stride, column_stride, x, columns,
+                         shift);
     }
 }
 

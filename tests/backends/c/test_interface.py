@@ -181,6 +181,12 @@ def test_the_code_for_older_and_other_compilers_gives_the_same_bits(macros, smal
     run(small, tmp_path, "net_state_t state; if (!net_self_test(&state)) return 1;", core=core)
 
 
+def test_helium_does_nothing_that_gcc_takes_for_undefined(tmp_path):
+    core = Core("helium", "cortex-m55").but("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
+    plan = plan_of(recurrent_model("gru", 3, 17, 5))
+    run(plan, tmp_path, "net_state_t state; if (!net_self_test(&state)) return 1;", core=core)
+
+
 @pytest.mark.parametrize("target", ["cortex-m0plus", "cortex-m4"])
 def test_r9_is_left_alone_where_it_holds_the_base_of_the_data(target, small, tmp_path):
     need_tools("clang", "arm-none-eabi-gcc")
