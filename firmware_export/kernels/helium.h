@@ -95,7 +95,8 @@ ERNN_INLINE ernn_lanes_t ernn_mix(ernn_lanes_t share, ernn_lanes_t a, ernn_lanes
 {
     const int32x4_t even = vsubq_s32(vmullbq_int_s16(share, a), vmullbq_int_s16(share, b));
     const int32x4_t odd = vsubq_s32(vmulltq_int_s16(share, a), vmulltq_int_s16(share, b));
-    return vaddq_s16(b, vrshrntq_n_s32(vrshrnbq_n_s32(a, even, 15), odd, 15));
+    const uint16x8_t step = vreinterpretq_u16_s16(vrshrntq_n_s32(vrshrnbq_n_s32(a, even, 15), odd, 15));
+    return vreinterpretq_s16_u16(vaddq_u16(vreinterpretq_u16_s16(b), step)); /* it wraps, which signed lanes may not */
 }
 
 ERNN_INLINE ernn_lanes_t ernn_tanh(ernn_lanes_t x)
