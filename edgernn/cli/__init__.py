@@ -6,6 +6,7 @@ from importlib import import_module
 import click
 
 from edgernn import __version__
+from edgernn.console import write_utf8
 from edgernn.errors import EdgernnError
 
 COMMANDS = ("demo", "train", "inspect", "export", "run", "verify", "bench", "tune")
@@ -19,6 +20,7 @@ class Commands(click.Group):
         return import_module(f"edgernn.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> None:
+        write_utf8()
         try:
             super().invoke(ctx)
         except BrokenPipeError:

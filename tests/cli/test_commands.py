@@ -1,14 +1,18 @@
 """inspect, export, run and verify as a user types them."""
 
 import io
+import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from edgernn.card import Card
+from tests.device.plans import export_to
 from tests.exports import command, json_of, keras_model
-from tests.networks import noise
+from tests.networks import noise, recurrent_model
 from tests.support import relative_error
 
 WINDOW = 10
@@ -99,6 +103,14 @@ def test_a_failure_is_a_message_on_standard_error(arguments):
     result = command(*arguments)
     assert (result.exit_code, result.stdout) == (1, "")
     assert result.stderr.startswith("error: nowhere")
+
+
+def test_results_are_utf8_in_a_pipe_that_windows_gives_its_code_page(tmp_path):
+    export_to(tmp_path, replace(recurrent_model("gru", 3, 4, 2), card=Card("tag", ["кулак", "手"])))
+    arguments = [sys.executable, "-m", "edgernn", "run", tmp_path, "-", "--labels", "--backend", "reference"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(arguments, input=b"1,2,3\n", capture_output=True, env=environment, check=True)
+    assert done.stdout.decode().split(",")[0] in ("кулак", "手")
 
 
 def test_only_training_imports_tensorflow(made):

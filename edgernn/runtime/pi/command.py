@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 
+from edgernn.console import write_utf8
 from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
 from edgernn.runtime.answers import answers, pcm_blocks, plain_lines, print_answers, table_samples, text_answers
@@ -57,6 +58,7 @@ def _obey(contents: Contents, options: argparse.Namespace) -> None:
 
 def main(contents: Contents) -> int:
     """Return the exit status."""
+    write_utf8()
     try:
         _obey(contents, _parser().parse_args())
         sys.stdout.flush()

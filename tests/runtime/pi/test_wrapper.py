@@ -100,9 +100,8 @@ def test_pcm_goes_through_the_front_end(folders):
 def test_columns_are_found_by_name_and_windows_get_their_labels(folders):
     (x,) = inputs_for("gru", [20], seed=2)["x"]
     table = "gz,gy,gx,az,ay,ax,t\n" + as_lines(np.column_stack([x[:, ::-1], np.arange(20)]))
-    printed = on_the_pi(
-        folders("windows"), "net.py", "--labels", "--ends", given=table.replace(",", ";"), **NO_COMPILER
-    )
+    given, environment = table.replace(",", ";"), NO_COMPILER | {"PYTHONIOENCODING": "cp1252"}  # a pipe on Windows
+    printed = on_the_pi(folders("windows"), "net.py", "--labels", "--ends", given=given, **environment)
     scores = run(recurrent_model(last=True), {"x": [x[:12], x[4:16], x[8:]]})["y"]
     assert [row[0] for row in csv.reader(io.StringIO(printed))] == [LABELS[each.argmax()] for each in scores]
 
