@@ -63,6 +63,7 @@ def apply(scope: Scope, layer: Layer, /, *args: Any, mask: Any = None, **kwargs:
         outputs = run_network(scope, layer.wiring, leaves([*args, kwargs.get("inputs") or []]))
         return outputs[0] if len(outputs) == 1 else outputs
     rule = RULES[layer.kind]
+    scope.other_floats |= layer.other_floats
     if len(layer.weights) != len(rule.weights(layer.options)):
         raise Blocked  # a neighbour's fault hides which weights in a `.h5` file are this layer's
     for array in layer.weights.values():

@@ -75,6 +75,7 @@ class _Parser:
             self._plain(layer, options, depth)
         elif kind != "InputLayer":
             layer.faults.append("is custom code, or a kind of layer that is not supported")
+        layer.other_floats = bool(re.search(r"float(16|64)", str(options.get("dtype"))))
         if re.search(r"Quantized|_from_", str(options.get("dtype"))):
             layer.faults.append("was quantized by Keras: export the float model")
         shapes = [options.get(key) for key in ("batch_shape", "batch_input_shape", "build_input_shape")]

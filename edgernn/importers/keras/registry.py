@@ -81,6 +81,7 @@ class Layer:
     name: str
     options: Options
     trainable: bool = True
+    other_floats: bool = False  # its policy computes in 16 or 64 bits
     input_shape: list[int | None] | None = None  # with the batch axis, where the file gives it
     inner: dict[str, "Layer"] = field(default_factory=dict)
     wiring: Wiring | None = None

@@ -56,6 +56,7 @@ class Scope:
     collecting: set[str] = field(default_factory=set)  # layers that take a whole sequence as one vector
     exact_axes: set[str] = field(default_factory=set)  # time axes on which a layer is right for one length alone
     bounded_axes: set[str] = field(default_factory=set)  # and those on which it is right up to that length
+    other_floats: bool = False  # some tensor so far is in floats of 16 or 64 bits
     effort: Effort = field(default_factory=Effort)
 
     def longest(self) -> int:

@@ -36,7 +36,12 @@ def penalty(call: Call, x: Tensor, l1: float = 0, l2: float = 0) -> Tensor:
     return x
 
 
-@rule("Identity", "ops.ConvertToTensor", keeps_mask=True)
+@rule("Identity")
+def identity_layer(call: Call, x: Tensor) -> Tensor:
+    return x.masked(x.mask if call.release.is_keras_3 else None)
+
+
+@rule("ops.ConvertToTensor", keeps_mask=True)
 @rule("ops.StopGradient", "tf.identity", "tf.stop_gradient")
 def identity(call: Call, x: Tensor) -> Tensor:
     return x.masked(None)

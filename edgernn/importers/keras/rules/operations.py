@@ -138,4 +138,7 @@ def cast(call: Call, x: Tensor, dtype: str) -> Tensor:
         return _truth(call, x)
     if "float" not in dtype:
         note_tokens(call, x, INT32_MAX)  # whole numbers can only be looked up
-    return x.masked(None)
+        return x.masked(None)
+    call.scope.other_floats |= dtype != "float32"
+    # A cast to the type that a tensor has already returns that very tensor, mask and all.
+    return x.masked(None) if call.scope.other_floats else x
