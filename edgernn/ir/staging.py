@@ -117,11 +117,20 @@ def _place(draft: Draft, live: list[int], results: dict[str, int]) -> dict[int, 
     raise EdgernnError("a state depends on its own future")
 
 
+def _tokens(draft: Draft) -> set[int]:
+    """The inputs that are tokens, and what comes of them before a lookup."""
+    tokens = set[int]()
+    for index, node in enumerate(draft.nodes):
+        if node["token"] if node.op == "input" else node.op != "lookup" and not tokens.isdisjoint(node.inputs[:1]):
+            tokens.add(index)
+    return tokens
+
+
 class _StageWriter:
     """Builds stages last to first, so that each knows what the later ones read from it."""
 
     def __init__(self, draft: Draft, places: dict[int, Place]) -> None:
-        self.draft, self.places = draft, places
+        self.draft, self.places, self.tokens = draft, places, _tokens(draft)
         self.wanted: dict[Place, dict[str, tuple[int, Timeline | None]]] = {place: {} for place in places.values()}
 
     def want(self, name: str, index: int, timeline: Timeline | None) -> str:
@@ -144,12 +153,6 @@ class _StageWriter:
             return Read(tensor, "row", offset=node["offset"])
         return Read(tensor, "reverse") if node.op == "reverse" else Read(tensor, "whole", rows=node["rows"])
 
-    def _is_token(self, index: int) -> bool:
-        node = self.draft.nodes[index]
-        if node.op in ("lookup", "const", "state"):
-            return False
-        return bool(node["token"]) if node.op == "input" else self._is_token(node.inputs[0])
-
     def write(self, place: Place) -> tuple[Stage, Graph]:
         draft, base = self.draft, place.timeline
 
@@ -168,7 +171,7 @@ class _StageWriter:
                 if (read := self._read(index)) not in inputs:
                     plain = read.mode in ("row", "fixed") and not read.offset
                     name = read.tensor if plain else f"{read.tensor}%{read.mode}{read.offset or read.rows or ''}"
-                    attrs = {"name": name, "token": self._is_token(index)}
+                    attrs = {"name": name, "token": index in self.tokens}
                     inputs[read] = graph.add(Node("input", (), node.size, attrs, node.layer))
                 local[index] = inputs[read]
                 continue
@@ -177,7 +180,7 @@ class _StageWriter:
             sources = tuple(local[source] for source in node.inputs)
             idle = node.op == "copy" and graph.nodes[sources[0]].clock == clock
             local[index] = sources[0] if idle else graph.add(replace(node, inputs=sources, clock=clock))
-        states = [index for index in draft.updates if index in members and not is_read(index)]
+        states = [index for index in members if index in draft.updates and not is_read(index)]
         graph.updates = {local[state]: local[draft.updates[state]] for state in sorted(states)}
         graph.outputs = {name: local[index] for name, (index, _) in self.wanted[place].items()}
         reads = {graph.nodes[index]["name"]: read for read, index in inputs.items()}

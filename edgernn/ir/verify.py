@@ -199,7 +199,8 @@ def verify(model: Model) -> None:
     tensors = {port.name: (port.size, port.timeline) for port in model.inputs}
     for stage, graph in zip(model.stages, model.graphs, strict=True):
         verify_graph(graph, integer)
-        _require(stage.reads.keys() == graph.inputs.keys(), "a stage feeds each input of its graph")
+        inputs = graph.inputs
+        _require(stage.reads.keys() == inputs.keys(), "a stage feeds each input of its graph")
         _require(stage.writes.keys() == graph.outputs.keys(), "a stage stores each output of its graph")
         for time in (stage.timeline, *stage.writes.values()):
             _check_timeline(time)
@@ -208,6 +209,6 @@ def verify(model: Model) -> None:
             _require(_whole(read.offset, -MAX_SIZE, MAX_SIZE) and _whole(read.rows, 0, MAX_SIZE), "reads count rows")
             size, timeline = tensors[read.tensor]
             _require((timeline is None) == (read.mode == "fixed"), "only sequences have rows")
-            _require(graph.nodes[graph.inputs[name]].size == size * (read.rows or 1), "an input fits its tensor")
+            _require(graph.nodes[inputs[name]].size == size * (read.rows or 1), "an input fits its tensor")
         tensors |= {name: (graph.nodes[index].size, stage.writes[name]) for name, index in graph.outputs.items()}
     _require(all(tensors.get(port.name) == (port.size, port.timeline) for port in model.outputs), "outputs are written")

@@ -21,7 +21,8 @@ def rebuild(graph: Graph, emit: Callable[[Graph, int, Node], int]) -> Graph:
 
 def prune(graph: Graph) -> Graph:
     """Keep the inputs, the states and whatever the outputs and updates need."""
-    kept = sorted(graph.needed_for([*graph.inputs.values(), *graph.outputs.values(), *sum(graph.updates.items(), ())]))
+    ends = [*graph.inputs.values(), *graph.outputs.values(), *graph.updates, *graph.updates.values()]
+    kept = sorted(graph.needed_for(ends))
     moved = {old: new for new, old in enumerate(kept)}
     return Graph(
         [replace(graph.nodes[old], inputs=tuple(moved[source] for source in graph.nodes[old].inputs)) for old in kept],
