@@ -18,8 +18,10 @@ _C_AND_CPP_KEYWORDS = """alignas alignof asm auto bitand bitor bool case catch c
 _HEADERS_AND_MODULES = """alloca arduino arm_acle arm_mve arm_neon board complex ctype endian features fenv immintrin
     inttypes limits malloc memory setjmp stdarg stdbool stddef stdint stdio stdlib strings unistd wchar
     ai_edge_litert edgernn ernn flatbuffers numpy tensorflow tflite tflite_runtime"""
-_BUILD_WORDS = "all app clean help install main src std tflm"
-_TAKEN = frozenset(f"{_C_AND_CPP_KEYWORDS} {_HEADERS_AND_MODULES} {_BUILD_WORDS}".split())
+_BUILD_WORDS = "all app clean help install main package src std test tflm"
+# Windows has no files of these names, whatever their suffix.
+_DEVICES = "aux con nul prn " + " ".join(f"{port}{number}" for port in ("com", "lpt") for number in range(1, 10))
+_TAKEN = frozenset(f"{_C_AND_CPP_KEYWORDS} {_HEADERS_AND_MODULES} {_BUILD_WORDS} {_DEVICES}".split())
 
 
 def _is_taken(name: str) -> bool:
@@ -37,7 +39,7 @@ def check_name(name: str) -> str:
     if not _PATTERN.fullmatch(name) or len(name) > _LONGEST:
         why = f"must be up to {_LONGEST} ASCII letters, digits and single underscores, starting with a letter"
     elif _is_taken(name):
-        why = "is a keyword, or a standard header, module or build target"
+        why = "is a keyword, or a standard header, module, build target or device"
     else:
         return name
     raise EdgernnError(f"the name {name!r} {why}.\nTry --name {name_from(name)}.")

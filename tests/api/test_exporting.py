@@ -64,7 +64,10 @@ def test_no_calibration_sample_is_in_the_folder(earlier):
         ({"window": 0}, "--window"),
         ({"input_scale": [1, 2]}, "--input-scale takes one number or 3"),
         ({"input_scale": -1}, "--input-scale"),
-        *(({"name": name}, "Try --name") for name in ("int", "2x", "a b", "x*/", "жест", "math", "numpy", "")),
+        *(
+            ({"name": name}, "Try --name")
+            for name in ("int", "2x", "a b", "x*/", "жест", "math", "numpy", "test", "aux", "")
+        ),
     ],
 )
 def test_a_bad_request_names_its_cause_and_leaves_the_earlier_export(earlier, options, cause):
