@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgernn.backends.c import layer_names
+from edgernn.backends.c.listing import layer_names
 from edgernn.device.cost import Cost, shares
 from edgernn.device.footprint import flash_of, ram_of
 from edgernn.device.local_link import LocalLink

@@ -12,10 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from edgernn.backends.plan import Plan
 from edgernn.backends.projects import STORED_SAMPLES
 from edgernn.backends.projects.memory import rows_of
 from edgernn.device.cost import CALLERS_STACK
-from edgernn.device.work import Counts, as_if_quantized, count_work, stored_bytes
+from edgernn.device.rehearsal import as_if_quantized
+from edgernn.device.work import Counts, count_work, stored_bytes
 from edgernn.ir.model import Model
 from edgernn.targets import Target, find_target
 
@@ -40,8 +42,8 @@ def bill_for(
     steps = 1 if model.streams else max_steps or model.window or _STEPS_IF_UNKNOWN
     time, flash, stack = (defaultdict[str, float](float) for _ in range(3))
     state_bytes = 0
-    for stage, graph in zip(model.stages, model.graphs, strict=True):
-        work = count_work(as_if_quantized(model, graph, bits, sparsity), tile)
+    for stage, graph in zip(model.stages, as_if_quantized(model, bits, sparsity).graphs, strict=True):
+        work = count_work(graph, tile)
         runs = (int(stage.timeline.length(steps)) if stage.timeline else 1) / steps
         for kind, amount in {**work.time, "steps": 1}.items():
             time[kind] += runs * (amount + ((states or 1) - 1) * (amount - work.output_time[kind]))
@@ -96,3 +98,8 @@ def estimate(
         "ram": bill.static_ram + stack,
         "stack": stack,
     }
+
+
+def estimate_plan(plan: Plan, target: str | Target, precision: str = "int8") -> dict[str, Any]:
+    """Of an export, with its windows and its room for steps."""
+    return estimate(plan.model, target, precision, window=plan.window, hop=plan.hop, max_steps=plan.max_steps)

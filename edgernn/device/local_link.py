@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edgernn.backends import c
+from edgernn.backends.c.sources import render
 from edgernn.backends.plan import Files, Plan
 from edgernn.backends.projects import harness_files
 from edgernn.device.programs import EMULATOR_SOURCES, Program, ProgramFailed, build, compile_object
@@ -83,5 +83,5 @@ def open_local(plan: Plan, target: Target) -> Iterator[LocalLink]:
     """The C is generated from the graph: what lies in an export folder is never compiled."""
     target.require_tools()
     with TemporaryDirectory(prefix="edgernn-") as scratch:
-        write_files(c.render(plan) | harness_files(plan), Path(scratch))
+        write_files(render(plan) | harness_files(plan), Path(scratch))
         yield LocalLink(plan, target, Path(scratch))

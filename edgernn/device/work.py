@@ -2,22 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from edgernn.backends.c.fusion import Fusion, Sweep
 from edgernn.backends.c.layouts.dsp import sparse_run
 from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, SPARSE_ROWS
-from edgernn.backends.c.memory import Lifetime, find_homes, share
+from edgernn.backends.c.memory import find_homes
 from edgernn.backends.c.products import Product, group_products, kept_share, least_block
+from edgernn.backends.lifetimes import Lifetime, share
 from edgernn.ir.fixed import TABLE_INPUTS
-from edgernn.ir.graph import Array, Graph, Node
-from edgernn.ir.interpret import is_integer
+from edgernn.ir.graph import Graph, Node
 from edgernn.ir.model import Model
-from edgernn.passes.affine import fold_affine
-from edgernn.passes.products import absorb_constants, separate_operands, split_gates
-from edgernn.passes.rewrite import rebuild
 
 Counts = defaultdict[str, float]
 
@@ -29,8 +26,6 @@ _KINDS |= dict.fromkeys(("matvec", "reduce_sum", "reduce_max"), "reduce")
 
 # Kernels unroll up to about this many columns, and the widest take this many at once.
 _UNROLLED_COLUMNS, _VECTOR_COLUMNS = 64, 16
-# Each shift may need a kernel of its own. Sibling gates share one, and a model's lie close together.
-_LIKELY_SHIFTS = 3
 _OPERAND_BYTES = (1, 2, 4)
 
 
@@ -51,39 +46,6 @@ class Work:
     flash: Counts = field(default_factory=_counts)
     stack: Counts = field(default_factory=_counts)
     state_bytes: int = 0
-
-
-def thinned(weights: Array, sparsity: float) -> Array:
-    """With that share of its blocks zeroed, evenly spread, as `train --sparsity` would leave it."""
-    rows, columns = np.arange(len(weights))[:, None], np.arange(weights.shape[1])
-    block = rows // SPARSE_ROWS * -(-weights.shape[1] // SPARSE_COLUMNS) + columns // SPARSE_COLUMNS
-    return weights * (np.floor((block + 1) * sparsity) == np.floor(block * sparsity))
-
-
-def as_if_quantized(model: Model, graph: Graph, bits: int, sparsity: float) -> Graph:
-    """A float graph in the shape that quantization would give it. Its numbers mean nothing."""
-    if is_integer(graph):
-        return graph
-    folded = fold_affine(split_gates(graph), {}, {port.name for port in model.outputs})[0]
-    cells = {node.layer for node in graph.nodes if node.op == "state" and node["name"] == "h"}
-    narrowed, shifts = dict[int, int](), dict[tuple[int, ...], int]()
-
-    def emit(new: Graph, _: int, node: Node) -> int:
-        if node.op != "linear":
-            return new.add(node)
-        for part in node.inputs:
-            if part not in narrowed:
-                narrowed[part] = new.add(replace(new.nodes[part], op="narrow", inputs=(part,), attrs={"bits": bits}))
-        weights = np.asarray(node["weights"])
-        if sparsity and node.layer in cells:
-            parts = np.split(weights, np.cumsum([new.nodes[part].size for part in node.inputs])[:-1], axis=1)
-            weights = np.hstack([thinned(part, sparsity) for part in parts])
-        shift = shifts.setdefault(node.inputs, len(shifts) % _LIKELY_SHIFTS)
-        ones = np.ones(node.size, np.int32)
-        attrs = {"weights": (weights != 0).astype(np.int8), "bias": ones, "multiplier": ones, "shift": shift}
-        return new.add(replace(node, inputs=tuple(narrowed[part] for part in node.inputs), attrs=attrs))
-
-    return rebuild(separate_operands(absorb_constants(folded)), emit)
 
 
 class _Counter:
