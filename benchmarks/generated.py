@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgernn.backends.plan import Plan
-from edgernn.device.work import thinned
+from edgernn.device.rehearsal import thinned
 from edgernn.ir.builder import TIME, Builder, Value
 from edgernn.ir.log_mel import LogMel
 from edgernn.ir.model import Model, Port

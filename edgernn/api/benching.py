@@ -10,7 +10,7 @@ from edgernn.console import say
 from edgernn.device.budget import Amount, deadline, overruns, parse_amount, parse_budget
 from edgernn.device.cost import Cost
 from edgernn.device.emulated import emulate, layer_shares
-from edgernn.device.estimate import estimate
+from edgernn.device.estimate import estimate_plan
 from edgernn.device.footprint import flash_of
 from edgernn.device.local_link import open_local
 from edgernn.device.measured import measure_board, measure_host
@@ -32,7 +32,7 @@ class OverBudget(EdgernnError):
 
 
 def _estimated(plan: Plan, target: Target) -> Cost:
-    return Cost(**estimate(plan.model, target, window=plan.window, hop=plan.hop, max_steps=plan.max_steps))
+    return Cost(**estimate_plan(plan, target))
 
 
 def _on_target(plan: Plan, target: Target) -> Cost:

@@ -157,12 +157,13 @@ def export(
         "calibrated_range": calibrated_ranges(source, calibrating),
     }
     if "c" in formats:
-        from edgernn.backends import c, projects
+        from edgernn.backends import projects
+        from edgernn.backends.c import sources
 
         precisions["c"], errors["c"] = choice.precision, choice.error
         manifest["refined_layers"] = choice.refined_layers(calibration)
         manifest["error_by_layer"] = choice.error_by_layer(calibration, held_out)
-        files |= c.render(plan) | projects.render(plan)
+        files |= sources.render(plan) | projects.render(plan)
     if "tflite" in formats:
         from edgernn.backends.tflite.building import build
 

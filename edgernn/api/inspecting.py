@@ -5,20 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from edgernn.api.describing import describe
-from edgernn.device.estimate import estimate
+from edgernn.device.estimate import estimate, estimate_plan
+from edgernn.device.rehearsal import as_if_quantized
 from edgernn.errors import UnsupportedModel
 from edgernn.importers.reading import read_model
-from edgernn.runtime.folder import open_export
+from edgernn.ir.fixed import OPERAND_BITS
 
 ESTIMATED_TARGETS = ("cortex-m0plus", "cortex-m4", "cortex-m55")
 
 
 def _inspect_export(folder: Path) -> dict[str, Any]:
+    from edgernn.runtime.folder import open_export  # a model file need not wait for the runtime
+
     export = open_export(folder)
     plan, manifest = export.plan, export.manifest
     costs = [
-        {"target": target, "precision": precision}
-        | estimate(plan.model, target, precision, window=plan.window, hop=plan.hop, max_steps=plan.max_steps)
+        {"target": target, "precision": precision} | estimate_plan(plan, target, precision)
         for target in ESTIMATED_TARGETS
         if (precision := manifest["precision"]["c"])
     ]
@@ -38,9 +40,10 @@ def inspect(model: str | PathLike[str] | Any, window: int | None = None) -> dict
     except UnsupportedModel as refusal:
         return {"exportable": False, "streams": False, "obstacles": refusal.obstacles}
     steps = window or source.window
+    shaped = {precision: as_if_quantized(source, bits) for precision, bits in OPERAND_BITS.items()}
     costs = [
-        {"target": target, "precision": precision} | estimate(source, target, precision, max_steps=steps)
+        {"target": target, "precision": precision} | estimate(shaped[precision], target, precision, max_steps=steps)
         for target in ESTIMATED_TARGETS
-        for precision in ("int8", "int16")
+        for precision in shaped
     ]
     return {"exportable": True, "obstacles": [], **describe(source), "costs": costs}

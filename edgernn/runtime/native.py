@@ -28,7 +28,7 @@ def _generator_digest() -> str:
 
 
 def build_library(plan: Plan, host: Host, output: Path) -> None:
-    from edgernn.backends.c import render
+    from edgernn.backends.c.sources import render
     from edgernn.backends.native import binding_source
 
     files: Files = render(plan, instruction_sets=[host.instruction_set])

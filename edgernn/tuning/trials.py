@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, Trial, TrialState
 
 from edgernn.api.exporting import export
 from edgernn.device.budget import overruns
-from edgernn.device.estimate import estimate
+from edgernn.device.estimate import estimate_plan
 from edgernn.errors import EdgernnError
 from edgernn.runtime.folder import open_export
 from edgernn.training.fitting import Epoch, Fitted, fit
@@ -92,7 +92,7 @@ class Objective:
         except EdgernnError as error:
             raise optuna.TrialPruned("its export misses the error bound") from error
         plan, precision = found.plan, found.manifest["precision"]["c"]
-        cost = estimate(plan.model, self.sizer.target, window=plan.window, hop=plan.hop, max_steps=plan.max_steps)
+        cost = estimate_plan(plan, self.sizer.target)
         if over := overruns(cost, self.sizer.budget):
             raise optuna.TrialPruned(f"at {precision} it needs {over[0]}")
         return {**cost, "precision": precision}

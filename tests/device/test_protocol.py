@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgernn.backends import c
+from edgernn.backends.c.sources import render
 from edgernn.backends.projects import harness_files
 from edgernn.device.local_link import write_files
 from edgernn.device.programs import EMULATOR_SOURCES, build
@@ -27,7 +27,7 @@ cut_frames = st.builds(lambda frame, length: frame[:length], frames, st.integers
 def harness(tmp_path_factory):
     need_tools("cc")
     folder, plan = tmp_path_factory.mktemp("harness"), plan_for("plain")
-    write_files(c.render(plan, instruction_sets=[]) | harness_files(plan), folder)
+    write_files(render(plan, instruction_sets=[]) | harness_files(plan), folder)
     sources = [*folder.glob("*.c"), folder / "src/net.c", EMULATOR_SOURCES / "harness_board.c"]
     checked = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-DNET_PROFILE", "-O1"]
     return build("host", sources, folder / "harness", [f"-I{folder}", f"-I{folder}/src", *checked])

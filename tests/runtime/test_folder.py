@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import edgernn
-from edgernn.backends import c
+from edgernn.backends.c.sources import render
 from edgernn.runtime.folder import fingerprint, open_export, seal
 from tests.exports import keras_model
 from tests.networks import noise
@@ -84,4 +84,4 @@ def test_a_forged_graph_is_refused_or_harmless(whole, tmp_path_factory, data, va
     except edgernn.EdgernnError as error:
         assert "graphs.npz" in str(error)
     else:
-        assert not any(INJECTED in text for text in c.render(export.plan, []).values())
+        assert not any(INJECTED in text for text in render(export.plan, []).values())

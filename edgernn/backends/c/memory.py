@@ -1,35 +1,9 @@
 """Where each value of a step lives: in a register, a state, an output, or scratch memory that is used again."""
 
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
 
 from edgernn.backends.c.fusion import Fusion
-
-Key = TypeVar("Key", bound=Hashable)
-
-
-class Lifetime(NamedTuple):
-    first: int
-    last: int
-    size: int
-
-
-def share(lifetimes: Mapping[Key, Lifetime]) -> tuple[dict[Key, int], int]:
-    """Offsets in one arena at which no two live buffers overlap, and its size. The largest are placed first."""
-    offsets: dict[Key, int] = {}
-    placed: list[tuple[int, Lifetime]] = []
-    for key, life in sorted(lifetimes.items(), key=lambda item: -item[1].size):
-        offset = 0
-        for start, other in sorted(
-            each for each in placed if each[1].first <= life.last and life.first <= each[1].last
-        ):
-            if start >= offset + life.size:
-                break
-            offset = max(offset, start + other.size)
-        offsets[key] = offset
-        placed.append((offset, life))
-    return {key: offsets[key] for key in lifetimes}, max((start + life.size for start, life in placed), default=0)
+from edgernn.backends.lifetimes import Lifetime
 
 
 @dataclass

@@ -12,6 +12,7 @@ from edgernn.backends.c.arrays import PortArray, port_arrays
 from edgernn.backends.c.constants import Constants
 from edgernn.backends.c.instruction_sets import INSTRUCTION_SETS, KERNELS, PORTABLE, InstructionSet
 from edgernn.backends.c.layouts.chords import tanh_chords
+from edgernn.backends.c.listing import layer_names
 from edgernn.backends.c.self_test import self_test, token_count
 from edgernn.backends.c.stages import Driver
 from edgernn.backends.c.step import Wiring, write_step
@@ -20,21 +21,9 @@ from edgernn.backends.fingerprint import fingerprint
 from edgernn.backends.plan import Files, Plan
 from edgernn.backends.templates import fill
 from edgernn.ir.fixed import EXP_TABLE, TANH_TABLE
-from edgernn.ir.model import Model
 
 _MICROCONTROLLER_WEIGHTS = 4 << 20  # beyond this, their layouts would only make the folder larger
 _AVR_CONSTANT_BYTES = 60_000  # LPM reaches the first 64 kB of flash, where the tables and the firmware's own go too
-
-
-def layer_names(model: Model) -> list[str]:
-    """What the numbers that a profiled step reports stand for."""
-    working = (node.layer for graph in model.graphs for node in graph.nodes if node.op != "input")
-    return list(dict.fromkeys(working)) or [""]
-
-
-def source_names(plan: Plan) -> list[str]:
-    """The files of `src` that a build must compile."""
-    return [f"{plan.name}{part}.c" for part in ("", "_self_test", *(["_text"] if plan.model.card.text else []))]
 
 
 def _fill(template: str, /, **facts: Any) -> str:

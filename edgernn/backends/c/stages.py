@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from edgernn.backends.c.arrays import PortArray
 from edgernn.backends.c.constants import Constants
-from edgernn.backends.c.memory import Lifetime, share
 from edgernn.backends.c.operators import copy
 from edgernn.backends.c.step import Step, Wiring, write_step
 from edgernn.backends.c.text import Lines, Names, arguments, block, call, identifiers, plus, times, word
+from edgernn.backends.lifetimes import Lifetime, share
 from edgernn.backends.plan import Plan
 from edgernn.ir.model import Model
 from edgernn.ir.schedule import Read, Timeline

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from edgernn.backends.c.constants import Constants
 from edgernn.backends.c.fusion import Fusion, Sweep
 from edgernn.backends.c.loops import LoopWriter
-from edgernn.backends.c.memory import find_homes, share
+from edgernn.backends.c.memory import find_homes
 from edgernn.backends.c.operators import OPERATORS, Site, copy
 from edgernn.backends.c.text import Lines, Names, block, plus, remark, word
+from edgernn.backends.lifetimes import share
 from edgernn.ir.graph import EVERY_STEP, Clock, Graph
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edgernn.backends.c import source_names
+from edgernn.backends.c.listing import source_names
 from edgernn.backends.plan import Files, Plan
 from edgernn.backends.projects.memory import Memory
 from edgernn.backends.templates import fill

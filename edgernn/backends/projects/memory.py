@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgernn.backends.c import layer_names
+from edgernn.backends.c.listing import layer_names
 from edgernn.backends.plan import Plan
 from edgernn.ir.model import Model, Port
 

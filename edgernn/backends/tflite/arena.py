@@ -7,6 +7,7 @@ of the reference kernels' and CMSIS-NN's. `arena_used_bytes()` can be less: plan
 
 from typing import NamedTuple
 
+from edgernn.backends.lifetimes import Lifetime, share
 from edgernn.backends.tflite.flatbuffer import ALIGNMENT
 from edgernn.backends.tflite.subgraph import Operator, Subgraph, Tensor
 
@@ -62,7 +63,6 @@ def _kept(operator: Operator) -> int:
 
 
 def _planned_bytes(subgraph: Subgraph) -> int:
-    """As `GreedyMemoryPlanner`: largest first, each at the lowest place that is free for as long as it lives."""
     lives: dict[Tensor, list[int]] = {tensor: [0, 0] for tensor in subgraph.inputs}
     for time, operator in enumerate(subgraph.operators, 1):
         for tensor in (*operator.inputs, *operator.outputs):
@@ -70,17 +70,8 @@ def _planned_bytes(subgraph: Subgraph) -> int:
                 lives.setdefault(tensor, [time, time])[1] = time
     for tensor in subgraph.outputs:
         lives[tensor][1] = len(subgraph.operators)
-    in_use: list[list[tuple[int, int]]] = [[] for _ in range(len(subgraph.operators) + 1)]
     buffers = [tensor for tensor in reversed(subgraph.tensors) if tensor in lives]
-    for tensor in sorted(buffers, key=lambda tensor: -_aligned(tensor.bytes)):
-        size, start, times = _aligned(tensor.bytes), 0, in_use[lives[tensor][0] : lives[tensor][1] + 1]
-        for taken_start, taken_end in sorted({span for spans in times for span in spans}):
-            if taken_start - start >= size:
-                break
-            start = max(start, taken_end)
-        for spans in times:
-            spans.append((start, start + size))
-    return max(end for spans in in_use for _, end in spans)
+    return share({each: Lifetime(lives[each][0], lives[each][1], _aligned(each.bytes)) for each in buffers})[1]
 
 
 def arena_bytes(subgraph: Subgraph) -> dict[int, int]:

@@ -5,8 +5,8 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from edgernn.backends.c import render
 from edgernn.backends.c.arrays import port_arrays
+from edgernn.backends.c.sources import render
 from edgernn.ir.interpret import run_raw
 from tests.backends.c.models import STEPS
 

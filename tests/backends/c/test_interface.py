@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from edgernn.backends.c import layer_names, render
+from edgernn.backends.c.listing import layer_names
+from edgernn.backends.c.sources import render
 from edgernn.card import Card
 from edgernn.device.programs import compile_object
 from edgernn.ir.builder import TIME, Builder

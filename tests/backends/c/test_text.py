@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgernn.backends.c import render
+from edgernn.backends.c.sources import render
 from edgernn.backends.plan import Plan
 from edgernn.card import Card
 from edgernn.data import vocabulary

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from edgernn.backends import c, projects
+from edgernn.backends import projects
+from edgernn.backends.c.sources import render
 from edgernn.device.local_link import LocalLink
 from edgernn.device.protocol import END, MEASURE_STACK, Action, Greeting, Request, Status, decode, encode
 from edgernn.device.scripts import Scripts
@@ -206,7 +207,7 @@ def test_the_arduino_example_compiles_against_the_c_library_of_32_bit_boards(exp
 @pytest.mark.parametrize("text", [False, True])
 def test_every_build_system_names_all_of_the_sources(text):
     plan = text_plan("classify", TOKENIZERS["characters"]) if text else plan_for("plain")
-    sources, files = {path for path in c.render(plan) if path.endswith(".c")}, projects.render(plan)
+    sources, files = {path for path in render(plan) if path.endswith(".c")}, projects.render(plan)
     for listing, call in (
         ("CMakeLists.txt", "idf_component_register"),
         ("CMakeLists.txt", "add_library"),
