@@ -76,7 +76,9 @@ class _Counter:
             self.routines.add(routine)
             stretch = -(-unrolled // 4) // -(-unrolled // _UNROLLED_COLUMNS)
             flash[f"{kind} routines"] += 1
-            flash["unrolled columns"] += 4 * stretch + unrolled % (4 * stretch)
+            flash["unrolled sparse columns" if product.sparse else "unrolled columns"] += 4 * stretch + unrolled % (
+                4 * stretch
+            )
         for counts in (time, flash):
             counts[f"{kind} multiplies"] += multiplies
             counts[f"{kind} rows"] += rows
