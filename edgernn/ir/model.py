@@ -26,11 +26,20 @@ class Port:
     scale: tuple[float, ...] | None = None
     offset: tuple[float, ...] | None = None
     rate: int | None = None  # samples a second, if each step is a block of PCM
+    padding: float | None = None  # the value of masked steps, which has its integer to itself
 
     def to_integers(self, values: Array) -> Array:
         """Round half away from zero and saturate, with NaN as zero: in float32, exactly as the C does."""
         if self.kind == "token":
             return np.asarray(values).astype(np.int64)
+        integers = self._nearest(values)
+        if self.padding is None:
+            return integers
+        taken = self._nearest(np.full(self.size, self.padding))
+        clashes = (integers == taken) & (np.asarray(values, np.float32) != np.float32(self.padding))
+        return np.where(clashes, np.where(taken > 0, taken - 1, taken + 1), integers)
+
+    def _nearest(self, values: Array) -> Array:
         gain = (1 / np.array(self.scale, np.float64)).astype(np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = (np.asarray(values, np.float32) - np.array(self.offset, np.float32)) * gain

@@ -178,6 +178,7 @@ def _check_port(port: Port, integer: bool) -> None:
     _require(port.shape is None or np.prod(port.shape) == port.size, "a port's shape has its size")
     _require(port.rate is None or _whole(port.rate, 1, INT32_MAX), "a sample rate is a count")
     _require(port.vocabulary is None or _whole(port.vocabulary, 1, INT32_MAX), "a vocabulary is a count")
+    _require(port.padding is None or (type(port.padding) is float and abs(port.padding) < 1e39), "padding is a number")
     if integer and port.kind != "token":
         numbers = np.array([port.scale, port.offset], np.float64)
         fits = numbers.shape == (2, port.size) and np.isfinite(numbers).all() and (numbers[0] > 0).all()

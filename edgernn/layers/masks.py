@@ -6,9 +6,10 @@ from edgernn.ir.builder import Builder, Value
 def differs(g: Builder, x: Value, other: Value) -> Value:
     """1 where `x != other`, and 0 elsewhere."""
     source, constant = g.draft.nodes[x.index], g.draft.nodes[other.index]
-    below = above = other
     if source.op == "input" and constant.op == "const" and other.size == 1:
-        below, above = g.const(constant["value"]), g.const(constant["value"])
-        for side, bound in ((-1, below), (1, above)):  # for passes/padding.py
-            g.draft.nodes[bound.index].attrs.update(padding_of=source["name"], side=side)
-    return g.elementwise("max", g.elementwise("greater", x, above), g.elementwise("greater", below, x))
+        # An input has one padding value: the first that it is compared with.
+        marked = (node for node in g.draft.nodes if node.attrs.get("padding_of") == source["name"])
+        if next(marked, constant)["value"] == constant["value"]:
+            other = g.const(constant["value"])
+            g.draft.nodes[other.index].attrs["padding_of"] = source["name"]  # for passes/padding.py
+    return g.elementwise("max", g.elementwise("greater", x, other), g.elementwise("greater", other, x))

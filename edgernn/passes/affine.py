@@ -33,6 +33,7 @@ class Intake:
     arrives_as: Affine
     centre: Array | None = None
     factor: Array | None = None
+    padding: Array | None = None  # as it arrives
 
 
 class _Folder:
@@ -104,6 +105,15 @@ class _Folder:
                 return self.stored[variable], Affine(gain, offset + (value if node.op == "add" else -value))
         return None
 
+    def _against_padding(self, node: Node) -> int | None:
+        for place, source in enumerate(node.inputs):
+            name = self.old.nodes[source].attrs.get("padding_of")
+            if name in self.intakes and (padding := self.intakes[name].padding) is not None:
+                attrs = {"value": padding.astype(np.float32), "bounds": [-1.0, 1.0]}
+                sides = [self.new.add(Node("const", (), len(padding), attrs, node.layer)), self.new.inputs[name]]
+                return self.new.add(replace(node, inputs=tuple(sides[::-1] if place else sides)))
+        return None
+
     def _fold(self, index: int, node: Node) -> tuple[int, Affine]:
         plain, pending = Affine.identity(node.size), [self.pending[source] for source in node.inputs]
         as_stored = replace(node, inputs=tuple(self.stored[source] for source in node.inputs))
@@ -122,6 +132,8 @@ class _Folder:
             if (gain != 1).any():
                 weights = weights * gain.astype(np.float32)
             return self.new.add(replace(as_stored, attrs={"weights": weights, "bias": bias})), plain
+        if node.op == "greater" and (compared := self._against_padding(node)) is not None:
+            return compared, plain
         if node.op in ("add", "sub", "mul") and (folded := self._against_constant(node)):
             return folded
         if node.op in ("add", "sub"):  # offsets pass through, so that a large one costs no precision

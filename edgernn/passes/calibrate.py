@@ -14,7 +14,7 @@ from edgernn.ir.model import Model, Port
 from edgernn.ir.verify import verify
 from edgernn.passes.affine import Affine, Intake, fold_affine
 from edgernn.passes.cells import WideCell, find_wide_cells
-from edgernn.passes.padding import bracket_padding, padding_of, without_padding
+from edgernn.passes.padding import padding_of, without_padding
 from edgernn.passes.ports import even_out_output, port_exponent, scale_input, with_scales
 from edgernn.passes.products import absorb_constants, join_products, separate_operands, split_gates
 from edgernn.passes.rewrite import use_counts
@@ -48,6 +48,8 @@ def _graph_inputs(ports: Sequence[Port], sequences: Sequences) -> Sequences:
     def convert(port: Port) -> Sequence[Array]:
         if port.kind == "token":
             return sequences[port.name]
+        if port.padding is not None:
+            return [port.to_integers(each) / 32768 for each in sequences[port.name]]
         offset, unit = np.array(port.offset), np.array(port.scale) * 2.0 ** port_exponent(port)
         most = 2.0 ** (15 - port_exponent(port))  # padding can lie beyond what the port holds
         return [np.clip((each - offset) / unit, -most, most) for each in sequences[port.name]]
@@ -98,8 +100,9 @@ def _condition(
             port, intakes[port.name] = scale_input(
                 port, samples, input_scale=input_scale, one_scale=one_scale, padded=padded
             )
-            graphs = [bracket_padding(graph, port, intakes[port.name], samples) for graph in model.graphs]
-            model = replace(model, graphs=graphs)
+            if padding is not None and port.kind == "real":
+                port = replace(port, padding=padding)
+                intakes[port.name] = replace(intakes[port.name], padding=port.to_integers(np.array(padding)) / 32768)
         inputs.append(port)
     graphs, left = [], dict[str, Affine]()
     for stage, graph in zip(model.stages, model.graphs, strict=True):
@@ -119,7 +122,10 @@ def _condition(
 def _tiled(intake: Intake, rows: int) -> Intake:
     centre, factor = (None if part is None else np.tile(part, rows) for part in (intake.centre, intake.factor))
     return Intake(
-        Affine(np.tile(intake.arrives_as.gain, rows), np.tile(intake.arrives_as.offset, rows)), centre, factor
+        Affine(np.tile(intake.arrives_as.gain, rows), np.tile(intake.arrives_as.offset, rows)),
+        centre,
+        factor,
+        intake.padding,
     )
 
 

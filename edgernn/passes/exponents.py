@@ -27,7 +27,7 @@ FIXED["log_mel"] = log_mel.OUTPUT_EXPONENT
 def reach_of(node: Node, peak: float, proved: Interval) -> float:
     """The magnitude that a value must be able to hold."""
     bound = max(-proved[0], proved[1])
-    if node.op in ("const", "lookup"):
+    if node.op in ("const", "lookup") and "bounds" not in node.attrs:
         return bound * 32768 / 32767  # their largest value must be exact, where a gate's 1.0 may saturate
     return bound if "bounds" in node.attrs or bound <= _WORTH_OF_PROOF * peak else min(bound, HEADROOM * peak)
 

@@ -25,6 +25,14 @@ ERNN_INLINE int16_t ernn_from_real(float real, float offset, float gain)
     return (int16_t)ernn_saturate((int32_t)(scaled + (bits >> 31 ? -0.5f : 0.5f)), 16);
 }
 
+/* For an input with masked steps: no other value may round to the padding's integer. */
+ERNN_INLINE int16_t ernn_from_padded_real(float real, float offset, float gain, float padding)
+{
+    const int16_t nearest = ernn_from_real(real, offset, gain), taken = ernn_from_real(padding, offset, gain);
+    const bool is_padding = real >= padding && real <= padding;
+    return nearest != taken || is_padding ? nearest : (int16_t)(taken > 0 ? taken - 1 : taken + 1);
+}
+
 /* The comparisons are false for NaN, and tokens below zero stand for zero anyway. */
 ERNN_INLINE int32_t ernn_token_from_real(float real)
 {

@@ -116,7 +116,8 @@ class PortArray:
                 line = f"x[{at}] = ernn_token_from_real(real[{at}]);"
             elif self.is_input:
                 scaling = (channel("offsets", offset), channel("gains", 1 / scale))
-                line = f"x[{at}] = {call('ernn_from_real', f'real[{at}]', *scaling)};"
+                convert, padding = ("", ()) if port.padding is None else ("_padded", (real(port.padding),))
+                line = f"x[{at}] = {call(f'ernn_from{convert}_real', f'real[{at}]', *scaling, *padding)};"
             else:
                 scaling = (channel("scales", scale), channel("offsets", offset))
                 line = f"real[{at}] = {call('ernn_to_real', f'y[{at}]', *scaling)};"

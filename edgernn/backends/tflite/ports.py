@@ -44,7 +44,11 @@ def ports_to_normalize(model: Model, held_out: HeldOut, max_error: float) -> set
         x.name: run(probe.source, rounded(probe.inputs, x)) for x in model.inputs if not has_one_scale(x)
     }
     results |= {y.name: rounded(probe.expected, y) for y in model.outputs if not has_one_scale(y)}
-    return {name for name, got in results.items() if not probe.judge(model, got).by_channel <= MARGIN * max_error}
+    # Padding is told by its exact integer, which a change of scale would blur.
+    padded = {x.name for x in model.inputs if x.padding is not None and not has_one_scale(x)}
+    return padded | {
+        name for name, got in results.items() if not probe.judge(model, got).by_channel <= MARGIN * max_error
+    }
 
 
 def from_source_units(g: Arithmetic, x: Tensor, port: Port, scale: float) -> Tensor:
