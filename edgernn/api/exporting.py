@@ -14,7 +14,7 @@ from edgernn.api import holding_out
 from edgernn.api.describing import calibrated_ranges, describe
 from edgernn.api.writing import check_folder, write_folder
 from edgernn.backends.names import check_name, name_from
-from edgernn.backends.plan import Files, Plan
+from edgernn.backends.plan import Files, Plan, as_bytes
 from edgernn.card import calibration_path
 from edgernn.data.samples import read_samples, step_width
 from edgernn.errors import EdgernnError
@@ -89,7 +89,7 @@ def _calibration_source(path: Path | None, calib: Any) -> Any:
 
 
 def _finish(files: Files, manifest: dict[str, Any]) -> dict[str, bytes]:
-    encoded = {path: content.encode() if isinstance(content, str) else content for path, content in files.items()}
+    encoded = {path: as_bytes(content) for path, content in files.items()}
     manifest = {**manifest, "files": {path: fingerprint(encoded[path]) for path in sorted(encoded)}}
     return {**encoded, MANIFEST: (json.dumps({**manifest, "seal": seal(manifest)}, indent=1) + "\n").encode()}
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from edgernn.data.decoding import translate_greedily
 from edgernn.data.samples import read_samples
-from edgernn.data.scoring import score
+from edgernn.data.scoring import best_classes, score
 from edgernn.data.text_scoring import bleu
 from edgernn.data.tokens import tokenizers
 from edgernn.ir.graph import Array
-from edgernn.ir.interpret import Sequences, run, run_raw
+from edgernn.ir.interpret import Sequences, run, run_raw, to_integers, to_real
 from edgernn.ir.model import Model
 from edgernn.passes.error import output_error
 from edgernn.passes.held_out import ends_in_probabilities
@@ -23,10 +23,6 @@ def _is_classifier(model: Model, has_accuracy: bool) -> bool:
     if model.card.task:
         return model.card.task != "forecast"
     return has_accuracy or ends_in_probabilities(model)
-
-
-def _decisions(outputs: Array) -> Array:
-    return outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > 0.5
 
 
 def _outside_calibration(export: Export, inputs: Sequences) -> list[dict[str, Any]]:
@@ -59,10 +55,10 @@ def _on_device(export: Export, inputs: Sequences, target: str, port: str | None)
     from edgernn.device.running import run_on
 
     model = export.plan.model
-    integers = {each.name: [each.to_integers(values) for values in inputs[each.name]] for each in model.inputs}
+    integers = to_integers(model.inputs, inputs)
     got, defined = run_on(export.plan, integers, target, port), run_raw(model, integers)
     exact = all(np.array_equal(a, b) for name in defined for a, b in zip(got[name], defined[name], strict=True))
-    return {each.name: [each.to_real(values) for values in got[each.name]] for each in model.outputs}, exact
+    return to_real(model.outputs, got), exact
 
 
 def _bleu(export: Export, inputs: Sequences, references: list[str]) -> dict[str, Any]:
@@ -113,9 +109,7 @@ def verify(
     elif source.card.task == "translate" and targets:
         result |= _bleu(export, inputs, targets)
     if _is_classifier(source, "accuracy" in metrics):
-        result["agreement"] = float(
-            np.mean(_decisions(np.vstack(got[first])) == _decisions(np.vstack(expected[first])))
-        )
+        result["agreement"] = float(np.mean(best_classes(got[first]) == best_classes(expected[first])))
     if on_host and "tflite" in formats:
         result["tflite_error"] = output_error(_through(export, "tflite", inputs), expected)
     return result

@@ -33,12 +33,16 @@ def score(card: Card, outputs: Values, targets: Values | None) -> dict[str, floa
     return {"mae": float(np.mean(np.abs(errors))), "rmse": float(np.sqrt(np.mean(errors**2)))} if errors.size else {}
 
 
+def best_classes(outputs: Values) -> np.ndarray:
+    """Of every sequence or step. A lone score is the probability of class 1."""
+    scores = np.concatenate([np.reshape(output, (-1, np.shape(output)[-1])) for output in outputs])
+    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0.5).astype(int)
+
+
 def decisions(outputs: Values, targets: Values) -> tuple[np.ndarray, np.ndarray]:
     """The predicted and the true class of every labelled sequence or step."""
-    scores = np.concatenate([np.reshape(output, (-1, np.shape(output)[-1])) for output in outputs])
-    predicted = scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0.5).astype(int)
     true = np.concatenate([np.ravel(target) for target in targets])
-    return predicted[true != UNLABELLED], true[true != UNLABELLED]
+    return best_classes(outputs)[true != UNLABELLED], true[true != UNLABELLED]
 
 
 def _are_classes(output: np.ndarray, targets: Values) -> bool:

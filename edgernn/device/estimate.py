@@ -14,11 +14,11 @@ from typing import Any
 
 from edgernn.backends.plan import Plan
 from edgernn.backends.projects import STORED_SAMPLES
-from edgernn.backends.projects.memory import rows_of
 from edgernn.device.cost import CALLERS_STACK
 from edgernn.device.rehearsal import as_if_quantized
 from edgernn.device.work import Counts, count_work, stored_bytes
 from edgernn.ir.model import Model
+from edgernn.ir.schedule import rows_on
 from edgernn.targets import Target, find_target
 
 PRICES = Path(__file__).with_name("prices.json")
@@ -44,7 +44,7 @@ def bill_for(
     state_bytes = 0
     for stage, graph in zip(model.stages, as_if_quantized(model, bits, sparsity).graphs, strict=True):
         work = count_work(graph, tile)
-        runs = (int(stage.timeline.length(steps)) if stage.timeline else 1) / steps
+        runs = rows_on(stage.timeline, steps) / steps
         for kind, amount in {**work.time, "steps": 1}.items():
             time[kind] += runs * (amount + ((states or 1) - 1) * (amount - work.output_time[kind]))
         for kind, amount in {**work.flash, "stages": 1}.items():
@@ -61,7 +61,7 @@ def bill_for(
         static = (states * (state_bytes + 4) if states else state_bytes) + sum(2 * port.size for port in model.outputs)
     else:
         widths = [(port, 4 if port.kind == "token" else 2) for port in (*model.inputs, *model.outputs)]
-        buffers = sum(width * port.size * rows_of(port, steps) for port, width in widths)
+        buffers = sum(width * port.size * rows_on(port.timeline, steps) for port, width in widths)
         static = state_bytes + stored_bytes(model, steps) + buffers
     return Bill(time, flash, stack, static)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from edgernn.backends.c.sources import render
-from edgernn.backends.plan import Files, Plan
+from edgernn.backends.plan import Plan, write_files
 from edgernn.backends.projects import harness_files
 from edgernn.device.programs import EMULATOR_SOURCES, Program, ProgramFailed, build, compile_object
 from edgernn.device.protocol import END, Action, Greeting, Reply, Request, Status, decode, encode, join, split
@@ -70,12 +70,6 @@ class LocalLink:
             return join(parts, found)
 
         return [[reply_to(request) for request in script] for script in scripts]
-
-
-def write_files(files: Files, folder: Path) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager

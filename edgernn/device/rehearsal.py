@@ -6,7 +6,6 @@ import numpy as np
 
 from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, SPARSE_ROWS
 from edgernn.ir.graph import Array, Graph, Node
-from edgernn.ir.interpret import is_integer
 from edgernn.ir.model import Model
 from edgernn.passes.affine import fold_affine
 from edgernn.passes.products import absorb_constants, separate_operands, split_gates
@@ -25,7 +24,7 @@ def thinned(weights: Array, sparsity: float) -> Array:
 
 def _reshaped(model: Model, graph: Graph, bits: int, sparsity: float) -> Graph:
     """Its numbers mean nothing. A graph that has that shape already stays as it is."""
-    if is_integer(graph) or graph.find("narrow"):
+    if graph.is_integer or graph.find("narrow"):
         return graph
     folded = fold_affine(split_gates(graph), {}, {port.name for port in model.outputs})[0]
     cells = {node.layer for node in graph.nodes if node.op == "state" and node["name"] == "h"}

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from edgernn.backends.plan import Plan
-from edgernn.backends.projects.memory import Buffer, Memory, axes_of, rows_of
+from edgernn.backends.projects.memory import Buffer, Memory
 from edgernn.device.protocol import Action, Reply, Request, Status
 from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
+from edgernn.ir.schedule import rows_on
 
 Sample = Mapping[str, Array]  # one sequence's integers, by port
 
@@ -28,7 +29,8 @@ class Scripts:
     def _rows(self, sample: Sample) -> list[int]:
         lengths = self._lengths(sample)
         return [
-            rows_of(port, lengths.get(port.timeline.axis, 0)) if port.timeline else 1 for port in self.model.outputs
+            rows_on(port.timeline, lengths.get(port.timeline.axis, 0)) if port.timeline else 1
+            for port in self.model.outputs
         ]
 
     def steps(self, sample: Sample, action: int, read: bool = False) -> list[Request]:
@@ -49,7 +51,7 @@ class Scripts:
                 f"a sequence has {longest} steps, and the firmware has room for {self.plan.max_steps}.\n"
                 f"Export with --window {longest}, or use shorter sequences."
             )
-        contents = [*(sample[port.name] for port in self.model.inputs), [lengths[axis] for axis in axes_of(self.model)]]
+        contents = [*(sample[port.name] for port in self.model.inputs), [*lengths.values()]]
         return [
             Request(Action.IDLE, buffer.offset, _bytes(np.asarray(values), buffer))
             for buffer, values in zip((*self.memory.inputs, self.memory.steps), contents, strict=True)

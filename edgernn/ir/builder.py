@@ -92,8 +92,8 @@ class Builder:
         self.draft.timelines.append(timeline)
         return Value(self, len(self.draft.nodes) - 1, int(size), timeline)
 
-    def _value(self, index: int) -> Value:
-        return Value(self, index, self.draft.nodes[index].size, self.draft.timelines[index])
+    def value(self, index: int) -> Value:
+        return Value(self, int(index), self.draft.nodes[index].size, self.draft.timelines[index])
 
     def op(self, op: str, inputs: Sequence[Value], size: int, **attrs: Any) -> Value:
         """Any operator of `ops.py`. Inputs without a timeline are the same at every step."""
@@ -202,8 +202,7 @@ class Builder:
 
     def mix(self, share: Value, a: Value, b: Value) -> Value:
         """`share * a + (1 - share) * b`."""
-        gate = self.draft.nodes[share.index]
-        if gate.op == "sigmoid" or (gate.op == "clip" and gate["low"] >= 0 and gate["high"] <= 1):
+        if self.draft.nodes[share.index].is_gate:
             return self.elementwise("mix", share, a, b)
         return b + share * (a - b)
 
@@ -269,9 +268,9 @@ class Builder:
         if x.timeline is None:
             return x
         if node.op == "reverse":
-            return self._value(node.inputs[0])
+            return self.value(node.inputs[0])
         if node.op == "concat":  # so that the parts are stored, and not their join as well
-            return self.concat(*(self.reverse(self._value(part)) for part in node.inputs))
+            return self.concat(*(self.reverse(self.value(part)) for part in node.inputs))
         return self._read("reverse", x, x.size, x.timeline)
 
     def ahead(self, x: Value, offset: int, timeline: Timeline | None = None) -> Value:

@@ -57,6 +57,11 @@ class Node:
     def __getitem__(self, attr: str) -> Any:
         return self.attrs[attr]
 
+    @property
+    def is_gate(self) -> bool:
+        """Whether this node of a float graph stays within [0, 1]."""
+        return self.op == "sigmoid" or (self.op == "clip" and self["low"] >= 0 and self["high"] <= 1)
+
 
 @dataclass
 class Graph:
@@ -76,6 +81,10 @@ class Graph:
     @property
     def inputs(self) -> dict[str, int]:
         return {self.nodes[index]["name"]: index for index in self.find("input")}
+
+    @property
+    def is_integer(self) -> bool:
+        return any(node.format for node in self.nodes)
 
     def consumers(self) -> list[list[int]]:
         users: list[list[int]] = [[] for _ in self.nodes]

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgernn.ir.fixed import INTEGER
 from edgernn.ir.graph import Array, Graph
-from edgernn.ir.model import Model
+from edgernn.ir.model import Model, Port
 from edgernn.ir.ops import REAL
 from edgernn.ir.schedule import Step, Tensor, run_stages
 
@@ -20,16 +20,12 @@ _BATCH_SEQUENCES = 256
 _BATCH_STEPS = 1 << 16
 
 
-def is_integer(graph: Graph) -> bool:
-    return any(node.format for node in graph.nodes)
-
-
 class Interpreter:
     """Steps one graph over a batch. Calling it is a `schedule.Step`."""
 
     def __init__(self, graph: Graph, observer: Observer | None = None) -> None:
         self.graph, self.observer = graph, observer
-        integer = is_integer(graph)
+        integer = graph.is_integer
         self.meanings = INTEGER if integer else REAL
         self.dtype: type = np.int64 if integer else np.float32
         self.nodes = [
@@ -91,11 +87,19 @@ def _stack(sequences: list[Array], dtype: type) -> Tensor:
     return Tensor(values, lengths)
 
 
+def to_integers(ports: Sequence[Port], sequences: Sequences) -> dict[str, list[Array]]:
+    return {port.name: list(map(port.to_integers, sequences[port.name])) for port in ports}
+
+
+def to_real(ports: Sequence[Port], sequences: Sequences) -> dict[str, list[Array]]:
+    return {port.name: list(map(port.to_real, sequences[port.name])) for port in ports}
+
+
 def run_raw(
     model: Model, inputs: Sequences, fresh_steps: Callable[[], list[Step]] | None = None
 ) -> dict[str, list[Array]]:
     """Run each sequence from a fresh state, in the graphs' own numbers: integers for an integer model."""
-    integer = any(map(is_integer, model.graphs))
+    integer = model.is_integer
     timed = [inputs[port.name] for port in model.inputs if port.timeline]
     count = len(inputs[model.inputs[0].name])
     results: dict[str, dict[int, Array]] = {port.name: {} for port in model.outputs}
@@ -124,8 +128,6 @@ def run(model: Model, inputs: Sequences, observers: Sequence[Observer] | None = 
     def fresh_steps() -> list[Step]:
         return [Interpreter(graph, observer) for graph, observer in zip(model.graphs, watching, strict=True)]
 
-    if not any(map(is_integer, model.graphs)):
+    if not model.is_integer:
         return run_raw(model, inputs, fresh_steps)
-    integers = {port.name: [port.to_integers(each) for each in inputs[port.name]] for port in model.inputs}
-    outputs = run_raw(model, integers, fresh_steps)
-    return {port.name: [port.to_real(each) for each in outputs[port.name]] for port in model.outputs}
+    return to_real(model.outputs, run_raw(model, to_integers(model.inputs, inputs), fresh_steps))

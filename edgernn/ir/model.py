@@ -71,6 +71,10 @@ class Model:
         return self.stream_obstacle is None
 
     @property
+    def is_integer(self) -> bool:
+        return any(graph.is_integer for graph in self.graphs)
+
+    @property
     def window(self) -> int | None:
         """The most steps that the state is known to be valid for."""
         return self.card.window or self.steps

@@ -24,6 +24,11 @@ class Timeline:
         return np.maximum(((self.count or steps) - self.first + self.period - 1) // self.period, 0)
 
 
+def rows_on(timeline: Timeline | None, steps: int) -> int:
+    """Of a tensor on this timeline, when its axis has `steps`."""
+    return int(timeline.length(steps)) if timeline else 1
+
+
 @dataclass(frozen=True)
 class Read:
     """What a stage's input takes from a tensor at step `t`. Rows outside the tensor read as zeros."""
@@ -103,6 +108,6 @@ def run_stages(
 ) -> dict[str, Tensor]:
     """Run every stage, each with a fresh `Step`, and return all tensors. Every clock must fire at least once."""
     tensors = dict(inputs)
-    for stage, step in zip(stages, steps):  # noqa: B905 (`strict` needs Python 3.10, and a Pi may have 3.9)
+    for stage, step in zip(stages, steps, strict=True):
         run_stage(stage, step, tensors, axes)
     return tensors

@@ -186,7 +186,7 @@ def _check_port(port: Port, integer: bool) -> None:
 
 
 def verify(model: Model) -> None:
-    integer = any(node.format for graph in model.graphs for node in graph.nodes)
+    integer = model.is_integer
     ports = model.inputs + model.outputs
     _require(model.inputs and model.outputs, "a model has inputs and outputs")
     _require(len({port.name for port in ports}) == len(ports), "inputs and outputs have different names")

@@ -1,4 +1,4 @@
-"""Pooling over time. A running value has, at each step, the result so far: `Builder.last` makes it global."""
+"""Pooling and reductions. A running value has, at each step, the result so far: `Builder.last` makes it global."""
 
 from functools import partial, reduce
 
@@ -47,3 +47,19 @@ def running_mean(g: Builder, x: Value, mask: Value | None = None) -> Value:
     g.update(count, count + counted)
     mean = g.state("mean", x.size, x.timeline)
     return g.update(mean, g.mix(g.clip(share, 0, 1), x, mean))
+
+
+def running(g: Builder, x: Value, kind: str, mask: Value | None = None) -> Value:
+    """`kind` is sum, mean, max or min. Only a mean heeds the mask."""
+    if kind == "mean":
+        return running_mean(g, x, mask)
+    return running_sum(g, x) if kind == "sum" else running_extreme(g, x, kind)
+
+
+def within_groups(g: Builder, x: Value, groups: int, kind: str) -> Value:
+    """The sum, mean, max or min of each of `groups` equal runs of one step."""
+    if x.size == groups:
+        return x
+    if kind in ("sum", "mean"):
+        return g.reduce_sum(x, groups, groups / x.size if kind == "mean" else 1)
+    return g.reduce_max(x, groups) if kind == "max" else -g.reduce_max(-x, groups)

@@ -1,4 +1,4 @@
-"""Preparing a float model for quantization, and measuring its values over whole rollouts."""
+"""Measuring a float model's values over whole rollouts, for quantization to set its scales by."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,12 +11,10 @@ from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array, Graph, Node
 from edgernn.ir.interpret import Sequences, run
 from edgernn.ir.model import Model, Port
-from edgernn.ir.verify import verify
-from edgernn.passes.affine import Affine, Intake, fold_affine
+from edgernn.passes.affine import Affine
 from edgernn.passes.cells import WideCell, find_wide_cells
-from edgernn.passes.padding import padding_of, without_padding
-from edgernn.passes.ports import even_out_output, port_exponent, scale_input, with_scales
-from edgernn.passes.products import absorb_constants, join_products, separate_operands, split_gates
+from edgernn.passes.conditioning import condition
+from edgernn.passes.ports import even_out_output, port_exponent, with_scales
 from edgernn.passes.rewrite import use_counts
 from edgernn.passes.spectra import lift_quiet_bins
 from edgernn.passes.statistics import Moments, Recorder
@@ -80,55 +78,6 @@ def _empty_moments(graph: Graph, twins: list[list[int]]) -> dict[tuple[int, ...]
     return moments
 
 
-def _in_gates(graph: Graph) -> Graph:
-    """One product for each gate, whether the source added its terms before it sliced them or after."""
-    for _ in range(2):
-        graph = join_products(split_gates(absorb_constants(graph)))
-    return graph
-
-
-def _condition(
-    model: Model, sequences: Sequences, input_scale: Array | None, one_scale: bool
-) -> tuple[Model, dict[str, Affine]]:
-    reads = [read for stage in model.stages for read in stage.reads.values()]
-    inputs, intakes = [], dict[str, Intake]()
-    for port in model.inputs:
-        if port.kind != "token":
-            padding = padding_of(model, port)
-            samples = without_padding(np.vstack(sequences[port.name]), padding)
-            padded = padding == 0 or any(read.tensor == port.name and (read.offset or read.rows) for read in reads)
-            port, intakes[port.name] = scale_input(
-                port, samples, input_scale=input_scale, one_scale=one_scale, padded=padded
-            )
-            if padding is not None and port.kind == "real":
-                port = replace(port, padding=padding)
-                intakes[port.name] = replace(intakes[port.name], padding=port.to_integers(np.array(padding)) / 32768)
-        inputs.append(port)
-    graphs, left = [], dict[str, Affine]()
-    for stage, graph in zip(model.stages, model.graphs, strict=True):
-        arriving = {
-            name: _tiled(intakes[read.tensor], read.rows or 1)
-            for name, read in stage.reads.items()
-            if read.tensor in intakes
-        }
-        graph, pending = fold_affine(_in_gates(graph), arriving, {port.name for port in model.outputs})
-        graphs.append(separate_operands(absorb_constants(graph)))
-        left |= pending
-    conditioned = replace(model, inputs=inputs, graphs=graphs)
-    verify(conditioned)
-    return conditioned, left
-
-
-def _tiled(intake: Intake, rows: int) -> Intake:
-    centre, factor = (None if part is None else np.tile(part, rows) for part in (intake.centre, intake.factor))
-    return Intake(
-        Affine(np.tile(intake.arrives_as.gain, rows), np.tile(intake.arrives_as.offset, rows)),
-        centre,
-        factor,
-        intake.padding,
-    )
-
-
 def _record(model: Model, inputs: Sequences, moments: list[dict[tuple[int, ...], Moments]]) -> list[Recorder]:
     recorders = [Recorder(graph, each) for graph, each in zip(model.graphs, moments, strict=True)]
     run(model, inputs, recorders)
@@ -182,11 +131,9 @@ def _even_out_outputs(model: Model, recorders: list[Recorder], left: dict[str, A
                 left[name] = even
 
 
-def calibrate(
-    model: Model, sequences: Sequences, input_scale: Array | None = None, one_scale: bool = False
-) -> Calibration:
-    """With `one_scale`, every real input has a single scale and no offset. `input_scale` fixes it for each channel."""
-    model, left = _condition(model, sequences, input_scale, one_scale)
+def calibrate(model: Model, sequences: Sequences, input_scale: Array | None = None) -> Calibration:
+    """`input_scale` fixes what one count of each input channel is worth."""
+    model, left = condition(model, sequences, input_scale)
     inputs = _graph_inputs(model.inputs, sequences)
     twins = [_twins(graph) for graph in model.graphs]
     moments = [_empty_moments(graph, groups) for graph, groups in zip(model.graphs, twins, strict=True)]

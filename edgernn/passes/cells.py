@@ -43,15 +43,13 @@ def _carriers(graph: Graph, users: list[list[int]], state: int) -> list[int]:
 
 
 def _parts(graph: Graph, users: list[list[int]], carriers: list[int]) -> tuple[int, int] | None:
-    if [graph.nodes[index].op for index in carriers] != ["state", "mul", "add"] or graph.updates[
-        carriers[0]
-    ] != carriers[2]:
+    if [graph.nodes[index].op for index in carriers] != ["state", "mul", "add"]:
         return None
     state, kept, update = carriers
+    if graph.updates[state] != update or kept not in graph.nodes[update].inputs:
+        return None
     gate, term = sum(graph.nodes[kept].inputs) - state, sum(graph.nodes[update].inputs) - kept
-    found = graph.nodes[gate]
-    is_gate = found.op == "sigmoid" or (found.op == "clip" and found["low"] >= 0 and found["high"] <= 1)
-    return (gate, term) if is_gate and users[term] == [update] and kept in graph.nodes[update].inputs else None
+    return (gate, term) if graph.nodes[gate].is_gate and users[term] == [update] else None
 
 
 def find_wide_cells(graph: Graph, peaks: Array) -> list[WideCell]:

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from edgernn.errors import UnsupportedModel
 from edgernn.ir.graph import EVERY_STEP, Clock, Format, Graph, Node
-from edgernn.ir.interpret import is_integer
 
 READY = "ready"
 _LARGEST_COUNT = 32767
@@ -20,7 +19,7 @@ class _Rewrite:
     """A copy of a graph in the making, with whole-number nodes to steer it."""
 
     def __init__(self, source: Graph) -> None:
-        self.graph, self.integer = Graph(), is_integer(source)
+        self.graph, self.integer = Graph(), source.is_integer
         self.moved: list[int] = []
 
     def keep(self, node: Node) -> int:

@@ -63,9 +63,7 @@ def _raw_counts(port: Port, low: Array, high: Array, scale: Array) -> tuple[Port
     return port, Intake(Affine(gain, np.zeros(port.size)), centre, factor)
 
 
-def scale_input(
-    port: Port, samples: Array, *, input_scale: Array | None, one_scale: bool, padded: bool
-) -> tuple[Port, Intake]:
+def scale_input(port: Port, samples: Array, *, input_scale: Array | None, padded: bool) -> tuple[Port, Intake]:
     """`padded` says that rows outside the sequence are read, so the integer zero must be the number zero."""
     low, high = samples.min(axis=0).astype(np.float64), samples.max(axis=0).astype(np.float64)
     if port.kind == "count" or port.scale:
@@ -73,7 +71,7 @@ def scale_input(
     elif input_scale is not None:
         return _raw_counts(port, low, high, input_scale)
     # A wide input is a frame of one signal, whose channels differ by chance alone.
-    elif one_scale or _alike(low, high, within=8 if port.size > 128 else 2):
+    elif _alike(low, high, within=8 if port.size > 128 else 2):
         reach = np.maximum(-low, high).max() or 1.0
         full_scale = min(reach * INPUT_HEADROOM, 1.0 if _is_pcm(samples) else np.inf)
         port = with_scales(port, np.array(full_scale / 32768), np.zeros(1))

@@ -16,7 +16,6 @@ from edgernn.backends.plan import Plan
 from edgernn.errors import EdgernnError
 from edgernn.ir import storage
 from edgernn.ir.graph import Array
-from edgernn.ir.interpret import is_integer
 from edgernn.runtime.stream import Signature
 
 FORMAT_VERSION = 1
@@ -93,7 +92,7 @@ def _unpack_plan(packed: bytes) -> Plan:
     counts = (plan.window, plan.hop, plan.max_steps)
     if not all(count is None or (type(count) is int and 0 < count < 2**24) for count in counts):
         raise ValueError("its window or length is not a count of steps")
-    if not all(map(is_integer, plan.model.graphs)) or plan.source.stages != plan.model.stages:
+    if not all(graph.is_integer for graph in plan.model.graphs) or plan.source.stages != plan.model.stages:
         raise ValueError("its two graphs do not match")
     return plan
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import platformdirs
 from numpy._core._multiarray_umath import __cpu_features__
 
-from edgernn.backends.plan import Files
+from edgernn.backends.plan import Files, write_files
 from edgernn.errors import EdgernnError
 from edgernn.files import replacing
 
@@ -88,10 +88,7 @@ def compile_library(files: Files, main: str, host: Host, output: Path) -> None:
     import tempfile
 
     with tempfile.TemporaryDirectory() as scratch:
-        for name, content in files.items():
-            path = Path(scratch, name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        write_files(files, Path(scratch))
         system, suffix = _SYSTEMS[host.system]
         command = [str(_zig()), "cc", "-target", f"{host.architecture}-{system}", f"-mcpu={host.processor}"]
         command += ["-std=c99", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector", "-shared"]

@@ -8,7 +8,7 @@ import numpy as np
 from edgernn.api.exporting import export
 from edgernn.backends.plan import Plan
 from edgernn.ir.builder import TIME, Builder
-from edgernn.ir.interpret import run_raw
+from edgernn.ir.interpret import run_raw, to_integers
 from edgernn.ir.model import Port
 from edgernn.ir.schedule import Timeline
 from edgernn.passes.calibrate import calibrate
@@ -93,8 +93,7 @@ def export_to(folder, source, name="net", precision="int8", **options):
 
 
 def integers_for(plan, lengths):
-    reals = sequences_for(plan.model, lengths, seed=1)
-    return {port.name: [port.to_integers(each) for each in reals[port.name]] for port in plan.model.inputs}
+    return to_integers(plan.model.inputs, sequences_for(plan.model, lengths, seed=1))
 
 
 def assert_interpreters_bits(plan, inputs, outputs):

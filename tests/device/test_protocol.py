@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgernn.backends.c.sources import render
+from edgernn.backends.plan import write_files
 from edgernn.backends.projects import harness_files
-from edgernn.device.local_link import write_files
 from edgernn.device.programs import EMULATOR_SOURCES, build
 from edgernn.device.protocol import DATA_BYTES, END, VERSION, Action, Request, Status, decode, encode
 from tests.device.plans import plan_for

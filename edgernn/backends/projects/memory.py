@@ -6,7 +6,8 @@ import numpy as np
 
 from edgernn.backends.c.listing import layer_names
 from edgernn.backends.plan import Plan
-from edgernn.ir.model import Model, Port
+from edgernn.ir.model import Port
+from edgernn.ir.schedule import rows_on
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,6 @@ class Buffer:
         return self.count + self.bytes % 4 // self.dtype.itemsize
 
 
-def axes_of(model: Model) -> list[str]:
-    """The time axes, in the order in which `<name>_run` takes their lengths."""
-    return list(dict.fromkeys(port.timeline.axis for port in model.inputs if port.timeline))
-
-
-def rows_of(port: Port, steps: int) -> int:
-    return int(port.timeline.length(steps)) if port.timeline else 1
-
-
 class Memory:
     """A model that streams has one buffer each way, with its ports end to end. Any other has one for each port."""
 
@@ -46,10 +38,13 @@ class Memory:
             self.outputs = [self._add("y", model.outputs, sum(port.size for port in model.outputs))]
         else:
             self.inputs, self.outputs = (
-                [self._add(f"{name}{i}", [port], port.size * rows_of(port, steps)) for i, port in enumerate(ports)]
+                [
+                    self._add(f"{name}{i}", [port], port.size * rows_on(port.timeline, steps))
+                    for i, port in enumerate(ports)
+                ]
                 for name, ports in (("input", model.inputs), ("output", model.outputs))  # math.h has y0 and y1
             )
-        self.steps = self._place("steps", "<u4", len(axes_of(model)))
+        self.steps = self._place("steps", "<u4", len(model.fewest_steps))
         self.layer_ticks = self._place("layer_ticks", "<u4", 2 * len(layer_names(model)))
 
     def _add(self, name: str, ports: list[Port], count: int) -> Buffer:

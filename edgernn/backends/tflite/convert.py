@@ -8,7 +8,7 @@ from functools import partial
 from edgernn.backends.tflite.ports import has_one_scale, ports_to_normalize
 from edgernn.backends.tflite.runner import Invoke, Invoker, open_interpreter, steps_of
 from edgernn.backends.tflite.stages import Lowered, lower
-from edgernn.ir.interpret import Sequences, run_raw
+from edgernn.ir.interpret import Sequences, run_raw, to_integers, to_real
 from edgernn.ir.model import Model
 from edgernn.passes.calibrate import Calibration
 from edgernn.passes.held_out import Errors, HeldOut
@@ -37,9 +37,7 @@ def run_lowered(
 ) -> Sequences:
     """Run each sequence from a fresh state, in the source model's units."""
     fresh_steps = steps_of([load(stage.flatbuffer) for stage in stages], [stage.description for stage in stages])
-    integers = {port.name: [port.to_integers(each) for each in inputs[port.name]] for port in model.inputs}
-    outputs = run_raw(model, integers, fresh_steps)
-    return {port.name: [port.to_real(each) for each in outputs[port.name]] for port in model.outputs}
+    return to_real(model.outputs, run_raw(model, to_integers(model.inputs, inputs), fresh_steps))
 
 
 def convert(

@@ -15,7 +15,7 @@ from edgernn.backends.tflite.ports import tensor_scales
 from edgernn.files import FIRMWARE
 from edgernn.ir.log_mel import LogMel
 from edgernn.ir.model import Model, Port
-from edgernn.ir.schedule import Timeline
+from edgernn.ir.schedule import Timeline, rows_on
 
 Description = Mapping[str, Any]
 
@@ -66,7 +66,7 @@ def _schedule(model: Model, stages: Sequence[Description], max_steps: int) -> di
             if y["writes"] not in rows:
                 time, row_bytes = stage.writes[y["writes"]], y["size"] * np.dtype(y["type"]).itemsize
                 rows[y["writes"]] = (timeline(time), row_bytes, work_bytes)
-                work_bytes += row_bytes * int(time.length(max_steps) if time else 1)
+                work_bytes += row_bytes * rows_on(time, max_steps)
         places = {name: place for place, name in enumerate(rows)}
         reads = [stage.reads[x["reads"]] for x in tensors["inputs"]]
         passes.append(

@@ -154,23 +154,12 @@ def take(x: Tensor, axis: int, index: int | slice | Array) -> Tensor:
 def fold(x: Tensor, axes: Sequence[int], kind: str, keepdims: bool = False, mask: Tensor | None = None) -> Tensor:
     """The sum, mean, max or min over some axes. A mean over the first axis can leave out masked steps."""
     g = x.scope.g
-
-    def within(value: Value, groups: int) -> Value:
-        if value.size == groups:
-            return value
-        if kind in ("sum", "mean"):
-            return g.reduce_sum(value, groups, groups / value.size if kind == "mean" else 1)
-        return g.reduce_max(value, groups) if kind == "max" else -g.reduce_max(-value, groups)
-
     x = x.along(0) if mask else x.static() if x.is_repeated and x.time in axes else x
     if inner := [axis for axis in axes if axis != x.time]:
-        x = x.over(inner, within)
+        x = x.over(inner, lambda value, groups: pooling.within_groups(g, value, groups, kind))
     if x.time in axes:
-        if kind == "mean":
-            running = pooling.running_mean(g, x.value, mask.along(0, x.timeline).value if mask else None)
-        else:
-            running = pooling.running_sum(g, x.value) if kind == "sum" else pooling.running_extreme(g, x.value, kind)
-        x = Tensor(x.scope, g.last(running), x.step_shape)
+        keep = mask.along(0, x.timeline).value if mask and kind == "mean" else None
+        x = Tensor(x.scope, g.last(pooling.running(g, x.value, kind, keep)), x.step_shape)
     return x if keepdims else reduce(Tensor.squeezed, sorted(axes, reverse=True), x)
 
 

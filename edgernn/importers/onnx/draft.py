@@ -86,9 +86,6 @@ class SharingBuilder(Builder):
         finally:
             self._shares = True
 
-    def value(self, index: int) -> Value:
-        return self._value(int(index))
-
     def node(self, value: Value) -> Node:
         return self.draft.nodes[value.index]
 

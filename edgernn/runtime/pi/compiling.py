@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from edgernn.backends.plan import write_files
 from edgernn.errors import EdgernnError
 
 
@@ -54,9 +55,7 @@ def built_library(sources: Mapping[str, bytes], main: str) -> Path:
     try:
         library.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-            for relative, content in sources.items():
-                Path(scratch, relative).parent.mkdir(parents=True, exist_ok=True)
-                Path(scratch, relative).write_bytes(content)
+            write_files(sources, Path(scratch))
             done = subprocess.run(command, cwd=scratch, input="", capture_output=True, text=True, errors="replace")
             if done.returncode:
                 raise EdgernnError(f"the C did not compile:\n{done.stderr[-2000:].strip()}")

@@ -6,7 +6,7 @@ from pprint import pformat
 from typing import Any
 
 from edgernn.backends.native import binding_source
-from edgernn.backends.plan import Files, Plan
+from edgernn.backends.plan import Files, Plan, as_bytes
 from edgernn.backends.templates import fill
 from edgernn.runtime.folder import fingerprint, signature_of
 from edgernn.runtime.pi.carry import carry
@@ -35,7 +35,7 @@ def _literal(value: Any) -> str:
 def render(plan: Plan, files: Files, tflite: dict[str, Any] | None) -> Files:
     """`files` are the export's others, and `tflite` is its manifest's section on the flatbuffers."""
     prints = {
-        path: fingerprint(content.encode() if isinstance(content, str) else content)
+        path: fingerprint(as_bytes(content))
         for path, content in sorted(files.items())
         if path.startswith("src/") or path.endswith(".tflite")
     }
