@@ -11,6 +11,7 @@ from benchmarks.results import Results, Table, Target
 from benchmarks.runtimes import litert_steps, onnx_runtime_run, onnx_runtime_steps
 from benchmarks.timing import fastest_times
 from edgernn.ir.graph import Array
+from edgernn.passes.error import relative_error
 
 RUN_STEPS = 1000
 LEAST_SPEEDUP = 2
@@ -23,7 +24,7 @@ Racers = dict[tuple[str, str], Callable[[Array], Array]]  # by runtime and form
 def _check(shape: Shape, x: Array, answers: dict[tuple[str, str], Array]) -> None:
     expected = np.array(keras_model(shape)(x[None]))[0]
     for racer, found in answers.items():
-        error = np.sqrt(np.mean((found.reshape(expected.shape) - expected) ** 2)) / expected.std()
+        error = relative_error(found.reshape(expected.shape), expected)
         if not error < _MOST_ERROR:
             raise RuntimeError(f"{' '.join(racer)} is {error:.1%} away from Keras on {shape.name}")
 

@@ -1,6 +1,5 @@
 """What a model means, beyond its arithmetic. It travels in the `.keras` file and then in the export's manifest."""
 
-import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,10 +47,3 @@ class Card:
 def calibration_path(model: Path) -> Path:
     """Where `train` leaves a model's calibration sample: `gesture.keras` has `gesture.calib.npz`."""
     return model.with_suffix(".calib.npz")
-
-
-def made_by_edgernn(model: Path) -> bool:
-    if not zipfile.is_zipfile(model):
-        return False
-    with zipfile.ZipFile(model) as archive:
-        return CARD_MEMBER in archive.namelist()

@@ -25,9 +25,8 @@ Owned = dict[str, list[str | None]]  # the fingerprints that edgernn has written
 
 
 def _is_inside(folder: Path, relative: str) -> bool:
-    return (folder / relative).parent.resolve().is_relative_to(folder.resolve()) and PurePosixPath(
-        relative
-    ).name != ".."
+    parent, name = (folder / relative).parent.resolve(), PurePosixPath(relative).name
+    return parent.is_relative_to(folder.resolve()) and name != ".."
 
 
 def owned_files(folder: Path) -> Owned:

@@ -1,6 +1,6 @@
 """Holding data out by subject, by recording or by time, before any window is cut."""
 
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -45,9 +45,7 @@ def split_whole(recordings: list[Recording], classes: int, share: float) -> Spli
     for unit, one in zip(units, recordings, strict=True):
         counts[unit] += _class_counts(one, classes)
     chosen = hold_out(counts, share)[units]
-    return [recordings[index] for index in np.flatnonzero(~chosen)], [
-        recordings[index] for index in np.flatnonzero(chosen)
-    ]
+    return list(compress(recordings, ~chosen)), list(compress(recordings, chosen))
 
 
 def split_ends(recordings: list[Recording], share: float, least: int = 1) -> Split:

@@ -28,9 +28,8 @@ class Tokenizer:
     tokens: list[str]  # sorted: tokens[i] is number FIRST_TOKEN + i
     aliases: dict[str, str] = field(default_factory=dict)  # characters that are read as others, such as capitals
     sentences: bool = False  # every word has one space before it, however the text was spaced
-    stem: int = (
-        0  # if set, a word is one token, its first so many letters; if not, the longest token that fits is taken
-    )
+    # If set, a word is one token, its first so many letters. If not, the longest token that fits is taken.
+    stem: int = 0
     letters: str = ""  # what words are made of, for `stem`. Any other character is a token by itself
 
     @classmethod

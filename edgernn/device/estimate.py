@@ -17,6 +17,8 @@ from edgernn.backends.projects import STORED_SAMPLES
 from edgernn.device.cost import CALLERS_STACK
 from edgernn.device.rehearsal import as_if_quantized
 from edgernn.device.work import Counts, count_work, stored_bytes
+from edgernn.errors import EdgernnError
+from edgernn.ir.fixed import OPERAND_BITS
 from edgernn.ir.model import Model
 from edgernn.ir.schedule import rows_on
 from edgernn.targets import Target, find_target
@@ -71,6 +73,11 @@ def read_prices() -> dict[str, Any]:
     return dict(json.loads(PRICES.read_text()))
 
 
+def is_priced(target: Target) -> bool:
+    """A new target works without prices, but for its estimates."""
+    return all(f"{target.name} {precision}" in read_prices() for precision in OPERAND_BITS)
+
+
 def total(counts: Mapping[str, float], prices: Mapping[str, float] | None) -> int | None:
     return None if prices is None else round(sum(amount * prices.get(kind, 0) for kind, amount in counts.items()))
 
@@ -85,9 +92,11 @@ def estimate(
     max_steps: int | None = None,
 ) -> dict[str, Any]:
     """The figures that `bench` would give. An integer model has its own precision and sparsity."""
+    if not is_priced(target := find_target(target)):
+        raise EdgernnError(f"there are no estimates for {target.name}. To measure it: {target.install_command}")
     widths = [node["bits"] for graph in model.graphs for node in graph.nodes if node.op == "narrow"]
     bits = max(widths, default=8 if precision == "int8" else 16)
-    prices = read_prices()[f"{find_target(target).name} {'int8' if bits <= 8 else 'int16'}"]
+    prices = read_prices()[f"{target.name} {'int8' if bits <= 8 else 'int16'}"]
     states = math.ceil(window / (hop or window)) if window and model.streams else None
     bill = bill_for(model, prices["tile"], bits, sparsity, states, max_steps)
     stack = (total(bill.stack, prices["stack"]) or 0) + CALLERS_STACK

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 
 from edgernn.backends.plan import Files, Plan
-from edgernn.device.estimate import estimate_plan
+from edgernn.device.estimate import estimate_plan, is_priced
 from edgernn.ir.graph import Array
 from edgernn.ir.interpret import Sequences
 from edgernn.report.accuracy import measure
@@ -80,7 +80,11 @@ def _constant_bytes(plan: Plan) -> int:
 
 def render(plan: Plan, manifest: dict[str, Any], held_out: Sequences) -> Files:
     has_c = "c" in manifest["formats"]
-    costs = {name: estimate_plan(plan, name) for name, target in TARGETS.items() if has_c and not target.is_host}
+    costs = {
+        name: estimate_plan(plan, name)
+        for name, target in TARGETS.items()
+        if has_c and not target.is_host and is_priced(target)
+    }
     accuracy = measure(plan.source, plan.model, held_out) if has_c else None
     text = resources.files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, SPARSE_ROWS
 from edgernn.training.framework import keras, tf
 from edgernn.training.network import recurrent_layers
 
-BLOCK_INPUTS, BLOCK_UNITS = 4, 8
 # The shares of training at which pruning starts and ends. The rest lets the remaining weights recover.
 START, END = 0.1, 0.6
 
@@ -15,10 +15,10 @@ START, END = 0.1, 0.6
 def block_mask(kernel: np.ndarray, units: int, sparsity: float) -> np.ndarray:
     """One where a weight stays. The weakest blocks go, but each gate keeps its strongest."""
     inputs, gates = len(kernel), kernel.shape[1] // units
-    across = -(-units // BLOCK_UNITS)
-    down = -(-inputs // BLOCK_INPUTS)
+    across = -(-units // SPARSE_ROWS)
+    down = -(-inputs // SPARSE_COLUMNS)
     gate, unit = np.divmod(np.arange(gates * units), units)
-    block = (gate * down + np.arange(inputs)[:, None] // BLOCK_INPUTS) * across + unit // BLOCK_UNITS
+    block = (gate * down + np.arange(inputs)[:, None] // SPARSE_COLUMNS) * across + unit // SPARSE_ROWS
     sizes = np.bincount(block.ravel())
     strength = (np.bincount(block.ravel(), kernel.ravel() ** 2) / sizes).reshape(gates, -1)
     strength[np.arange(gates), strength.argmax(axis=1)] = np.inf

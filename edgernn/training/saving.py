@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import os
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from edgernn.card import CARD_MEMBER, Card, calibration_path, made_by_edgernn
+from edgernn.card import CARD_MEMBER, Card, calibration_path
 from edgernn.data.samples import CALIBRATION_MARK, save_samples
 from edgernn.errors import EdgernnError
 from edgernn.files import replacing
@@ -26,7 +27,11 @@ def check_output(model: Path) -> None:
     """Refuse, before any time is spent on training, a place that cannot or must not be written."""
     if model.suffix != ".keras":
         raise EdgernnError(f"the model's name must end in .keras, but is {model}.")
-    checks = ((model, made_by_edgernn), (calibration_path(model), _is_calibration), (report_path(model), _is_report))
+    checks = (
+        (model, partial(_is_zip_with, CARD_MEMBER)),
+        (calibration_path(model), partial(_is_zip_with, CALIBRATION_MARK + ".npy")),
+        (report_path(model), _is_report),
+    )
     for path, is_ours in checks:
         if path.exists() and not (path.is_file() and is_ours(path)):
             raise EdgernnError(f"{path} exists, and edgernn did not make it. Move it, or choose another -o.")
@@ -50,11 +55,11 @@ def save(path: Path, model: keras.Model, card: Card, calibration: dict[str, list
         new_report.write_text(report, encoding="utf-8")
 
 
-def _is_calibration(path: Path) -> bool:
+def _is_zip_with(member: str, path: Path) -> bool:
     if not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:
-        return CALIBRATION_MARK + ".npy" in archive.namelist()
+        return member in archive.namelist()
 
 
 def _is_report(path: Path) -> bool:

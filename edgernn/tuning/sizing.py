@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from edgernn.backends.c.layouts.rows import SPARSE_ROWS
 from edgernn.device.budget import overruns
 from edgernn.device.estimate import estimate
 from edgernn.errors import EdgernnError
 from edgernn.importers.reading import read_model
 from edgernn.ir.model import Model
 from edgernn.training.options import Design
-from edgernn.training.pruning import BLOCK_UNITS
 from edgernn.training.saving import save
 from edgernn.training.task import Task
 
@@ -31,7 +31,7 @@ class Family:
 
     @property
     def widths(self) -> list[int]:
-        return [width for width in WIDTHS if not self.sparsity or width % (2 * BLOCK_UNITS) == 0]
+        return [width for width in WIDTHS if not self.sparsity or width % (2 * SPARSE_ROWS) == 0]
 
     def design(self, defaults: Design, width: int) -> Design:
         return replace(defaults, cell=self.cell, units=(width,) * self.depth, sparsity=self.sparsity)

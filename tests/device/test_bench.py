@@ -17,7 +17,7 @@ from tests.device.plans import KINDS, export_to, plan_for
 from tests.networks import recurrent_model
 from tests.support import need_tools, shared
 
-REFEREES_MAIN = """
+TRACED_MAIN = """
 #include "bench.h"
 #include "net.h"
 static const net_input_t samples[4][NET_INPUT_SIZE] = {%s};
@@ -56,10 +56,10 @@ def emulated(plan):
 @pytest.mark.parametrize("core", ["m0plus", "m4", "m55"])
 def test_figures_are_within_three_percent_of_an_independent_tracer(folder, tmp_path, core):
     specification = importlib.util.spec_from_file_location("mcu_cost", shared("referee/mcu_cost.py"))
-    specification.loader.exec_module(referee := importlib.util.module_from_spec(specification))
+    specification.loader.exec_module(tracer := importlib.util.module_from_spec(specification))
     samples = np.random.default_rng(1).integers(-12_000, 12_000, (4, 3))
-    (tmp_path / "main.c").write_text(REFEREES_MAIN % ", ".join("{%d, %d, %d}" % tuple(row) for row in samples))  # noqa: UP031
-    expected = referee.measure(core, [tmp_path / "main.c", *folder.glob("src/*.c")], [f"-I{folder}/src"])
+    (tmp_path / "main.c").write_text(TRACED_MAIN % ", ".join("{%d, %d, %d}" % tuple(row) for row in samples))  # noqa: UP031
+    expected = tracer.measure(core, [tmp_path / "main.c", *folder.glob("src/*.c")], [f"-I{folder}/src"])
     found = bench(folder, f"cortex-{core}")
     for key in ("instructions", "cycles", "flash", "ram"):
         assert found[key] == (expected[key] and pytest.approx(expected[key], rel=0.03)), key

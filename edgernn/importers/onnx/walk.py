@@ -117,9 +117,8 @@ class Walker:
         inputs = [_look_up(scope, name, f'node "{node.name}"') if name else None for name in node.inputs]
         if obstacles := obstacles_in(inputs) + unsupported(self.trace.file, node):
             inner = [x for graph in node.attrs.values() if isinstance(graph, OnnxGraph) for x in graph.every_node()]
-            return [Blocked(*obstacles, *(line for x in inner for line in unsupported(self.trace.file, x)))] * len(
-                node.outputs
-            )
+            obstacles += [line for x in inner for line in unsupported(self.trace.file, x)]
+            return [Blocked(*obstacles)] * len(node.outputs)
         try:
             with self.trace.g.layer(node.name):
                 outputs = self._apply(Call(self, node, scope), inputs)

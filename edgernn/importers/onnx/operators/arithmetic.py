@@ -47,10 +47,8 @@ def _as_mix(g: SharingBuilder, kept: Operand, rest: Operand) -> Value | None:
     first, second = g.operands_of(kept, "mul"), g.operands_of(rest, "mul")
     for share, a in (first, first[::-1]) if first and second else ():
         for complement, b in (second, second[::-1]):
-            if (terms := g.operands_of(complement, "sub")) and (g.number_in(terms[0]), terms[1].index) == (
-                1,
-                share.index,
-            ):
+            terms = g.operands_of(complement, "sub")
+            if terms and g.number_in(terms[0]) == 1 and terms[1].index == share.index:
                 return g.mix(share, a, b)
     return None
 

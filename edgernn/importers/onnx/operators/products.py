@@ -28,7 +28,7 @@ from edgernn.importers.onnx.walk import operator
 from edgernn.ir.graph import Array
 
 
-def _flipped(x: Traced) -> Any:
+def _swap_last_axes(x: Traced) -> Any:
     return transposed(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
@@ -77,8 +77,8 @@ def matmul(t: Trace, a: Traced, b: Traced) -> Any:
     one_column = isinstance(b, Tensor) and b_shapes[0, -1] == 1 < a_shapes[0, -2]
     if not isinstance(a, Tensor) or (_time_from_end(a) != -2 and (one_column or _time_from_end(b) == -1)):
         if isinstance(a, Tensor):
-            return _flipped(_of_two_tensors(t, _flipped(b), _flipped(a)))
-        return _flipped(matmul(t, _flipped(b), _flipped(a)))
+            return _swap_last_axes(_of_two_tensors(t, _swap_last_axes(b), _swap_last_axes(a)))
+        return _swap_last_axes(matmul(t, _swap_last_axes(b), _swap_last_axes(a)))
     if isinstance(b, Tensor) or b.ndim > 2:
         return _of_two_tensors(t, a, b)
     return replace(t.along(a, [a.ndim - 1], t.product(constant(b, "weights").T)), dtype=b.dtype)
@@ -99,7 +99,7 @@ def gemm(
     def scaled(x: Traced, factor: float) -> Any:
         return x if factor == 1 else mul(t, x, np.array(factor, np.float32))
 
-    product = scaled(matmul(t, _flipped(a) if transA else a, _flipped(b) if transB else b), alpha)
+    product = scaled(matmul(t, _swap_last_axes(a) if transA else a, _swap_last_axes(b) if transB else b), alpha)
     return product if c is None else add(t, product, scaled(c, beta))
 
 

@@ -201,9 +201,8 @@ def cells(
     ]
     each = len(_DEFAULT_ACTIVATIONS[op])
     names, settings = activations or _DEFAULT_ACTIVATIONS[op] * ways, (iter(activation_alpha), iter(activation_beta))
-    if len(names) != each * ways and not (
-        op == "RNN" and len(names) == 2
-    ):  # its default has two, whatever the direction
+    # An RNN's default has two, whatever the direction.
+    if len(names) != each * ways and (op, len(names)) != ("RNN", 2):
         raise EdgernnError(f"it has {len(names)} activations, not {each * ways}")
     if input_forget:
         if {name.lower() for name in names[::each]} != {"sigmoid"}:
