@@ -19,7 +19,8 @@ SUFFIXES = (".npz", ".npy")
 IN_MEMORY_BYTES = 256 << 20
 MAX_COMPRESSION = 200  # sensor data packs some ten times; a member that is large and packs like this is a bomb
 LENGTHS = "_lengths"  # `x` holds sequences end to end if there is an `x_lengths`
-_DAMAGE = (ValueError, EOFError, RuntimeError, SyntaxError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
+_BAD_HEADER = (OverflowError, SyntaxError, TypeError, tokenize.TokenError)
+_DAMAGE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, *_BAD_HEADER)
 
 
 def holds_arrays(source: Any) -> bool:
@@ -34,7 +35,8 @@ class Arrays(Mapping[str, Any]):
         self.inputs: Collection[str] = ()  # a model's own, such as `text_lengths`, which then says nothing of `text`
         self._loaded: dict[str, Any] = {}
         if not isinstance(source, str | Path):
-            self._loaded = dict(source) if isinstance(source, Mapping) else {"x": source}
+            given = source if isinstance(source, Mapping) else {"x": source}
+            self._loaded = {str(name): value for name, value in given.items()}
             self._names = list(self._loaded)
         elif not Path(source).is_file():
             raise EdgernnError(f"there is no file {source}.")
@@ -45,6 +47,8 @@ class Arrays(Mapping[str, Any]):
         else:
             with self._reading("it"), zipfile.ZipFile(source) as archive:
                 self._names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        # `X_train` is the usual spelling elsewhere.
+        self._saved_as = {name.lower(): name for name in self._names} | {name: name for name in self._names}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -53,11 +57,10 @@ class Arrays(Mapping[str, Any]):
         return len(self._names)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return name in self._saved_as
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self:
-            raise KeyError(name)
+        name = self._saved_as[name]
         if name not in self._loaded:
             with self._reading(name):
                 self._loaded[name] = self._read_member(name + ".npy")
@@ -78,7 +81,8 @@ class Arrays(Mapping[str, Any]):
         if name + LENGTHS not in self or name + LENGTHS in self.inputs:
             return array
         lengths = self._checked(self[name + LENGTHS], name + LENGTHS)
-        if lengths.dtype.kind == "f" or lengths.ndim != 1 or lengths.min() < 1 or lengths.sum() != len(array):
+        whole = lengths.dtype.kind != "f" and lengths.ndim == 1
+        if not whole or lengths.min() < 1 or lengths.sum(dtype=float) != len(array):
             raise EdgernnError(f"{self.source}: {name}{LENGTHS} must add up to the {len(array):,} rows of {name}.")
         return np.split(array, np.cumsum(lengths)[:-1])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
@@ -70,19 +70,34 @@ def save_samples(path: Path, inputs: Mapping[str, Sequence[np.ndarray]]) -> None
     np.savez_compressed(path, **arrays)
 
 
+def _input_names(arrays: Arrays, model: Model, part: Side) -> list[str]:
+    if len(model.inputs) > 1:
+        arrays.inputs = [port.name for port in model.inputs]
+        return [arrays.first_of(name, f"{name}_{part}") for name in arrays.inputs]
+    name = model.inputs[0].name
+    return [name if name in arrays else next(iter(arrays)) if len(arrays) == 1 else array_name(arrays, part)]
+
+
+def whole_sequences(arrays: Arrays, model: Model, part: Side) -> Samples:
+    """The inputs as they were saved: uncut, and without their truth."""
+    names = _input_names(arrays, model, part)
+    inputs = {port.name: _sequences(arrays, name, port) for port, name in zip(model.inputs, names, strict=True)}
+    if len({len(sequences) for sequences in inputs.values()}) > 1:
+        counts = listing([f"{name} {len(sequences):,}" for name, sequences in inputs.items()])
+        raise EdgernnError(f"{arrays.source}: each input needs the same number of sequences, but has {counts}.")
+    timed = [(port.timeline.axis, port.name) for port in model.inputs if port.timeline]
+    for (axis, name), (other_axis, other) in combinations(timed, 2):
+        if axis == other_axis and [*map(len, inputs[name])] != [*map(len, inputs[other])]:
+            raise EdgernnError(f"{arrays.source}: {name} and {other} step together, but their lengths differ.")
+    return Samples(inputs)
+
+
 def _from_arrays(arrays: Arrays, model: Model, part: Side) -> Samples:
-    ports = model.inputs
-    if len(ports) > 1:
-        arrays.inputs = [port.name for port in ports]
-        names = [arrays.first_of(port.name, f"{port.name}_{part}") for port in ports]
-        inputs = {port.name: _sequences(arrays, name, port) for port, name in zip(ports, names, strict=True)}
-        if len({len(sequences) for sequences in inputs.values()}) > 1:
-            counts = listing([f"{name} {len(sequences):,}" for name, sequences in inputs.items()])
-            raise EdgernnError(f"{arrays.source}: each input needs the same number of sequences, but has {counts}.")
-        return Samples(inputs)
-    (port,) = ports
-    name = port.name if port.name in arrays else next(iter(arrays)) if len(arrays) == 1 else array_name(arrays, part)
-    sequences = _sequences(arrays, name, port)
+    inputs, port = whole_sequences(arrays, model, part).inputs, model.inputs[0]
+    name, sequences = _input_names(arrays, model, part)[0], inputs[port.name]
+    if len(inputs) > 1:
+        twin = "x" + name.removeprefix(port.name)  # `y` goes with `speed`, and `y_test` with `speed_test`
+        return Samples(inputs, None if model.card.text else _targets(arrays, twin, sequences, model))
     targets = _targets(arrays, name, sequences, model)
     # A clip of sound or a sentence is one example, however long it is.
     window = None if model.card.audio or model.card.text or not port.timeline else model.window
@@ -146,7 +161,7 @@ def _typed(values: np.ndarray, port: Port, source: str) -> np.ndarray:
 def _targets(arrays: Arrays, name: str, sequences: list[np.ndarray], model: Model) -> list[Any] | None:
     """Beside a plain `x`, a `y` of fractions is taken to be some model's output, not the truth."""
     key = "target" if "target" in arrays else "y" + name.removeprefix("x")
-    if key not in arrays or key == name:
+    if key not in arrays or key == name or key in arrays.inputs:
         return None
     y, card = arrays[key], model.card
     if not isinstance(y, list | tuple) and np.ndim(y) == 0:
@@ -161,11 +176,18 @@ def _targets(arrays: Arrays, name: str, sequences: list[np.ndarray], model: Mode
         return None
     if len(y) != len(sequences):
         raise EdgernnError(f"{arrays.source}: {name} has {len(sequences):,} sequences, but {key} has {len(y):,}.")
-    if not card.labels:
-        return [np.asarray(one) for one in y] if np.asarray(y[0]).dtype.kind in "biuf" else None
-    classes, labels = read_labels(arrays, key, y, [len(one) for one in sequences] if card.task == "tag" else None)
+    if not card.labels and np.asarray(y[0]).dtype.kind in "biuf":
+        if any(np.isinf(one).any() for one in y):
+            raise EdgernnError(f"{arrays.source}: {key} holds infinity. A missing target is NaN.")
+        return [np.asarray(one) for one in y]
+    # A model from elsewhere has no names for its outputs, but `classes` may give them.
+    known = card.labels or np.ravel(arrays.get("classes", [])).astype(str).tolist()
+    if not known:
+        return None
+    each_step = card.task == "tag" if card.labels else np.ndim(y[0]) > 0 and np.size(y[0]) > 1
+    classes, labels = read_labels(arrays, key, y, [len(one) for one in sequences] if each_step else None)
     recordings = [Recording(x, label) for x, label in zip(sequences, labels, strict=True)]
-    return [one.y for one in Dataset(arrays.source, recordings, classes).relabel(card.labels).recordings]
+    return [one.y for one in Dataset(arrays.source, recordings, classes).relabel(known).recordings]
 
 
 def _from_tables(source: Path, model: Model, part: Side) -> Samples:

@@ -11,10 +11,11 @@ from edgernn.data.text_scoring import bits_per_token
 Values = Sequence[np.ndarray] | np.ndarray
 
 
-def score(card: Card, outputs: Values, targets: Values | None) -> dict[str, float]:
+def score(card: Card, outputs: Values, targets: Values | None, threshold: float = 0.5) -> dict[str, float]:
     """Metrics of one output for each sequence. Missing targets are not scored; with none left, the result is empty.
 
-    Without a task on the card, whole numbers are classes if they can be, and anything else is a measurement.
+    Without a task on the card, whole numbers and one-hot rows are classes if they can be, and anything else is a
+    measurement.
     """
     if targets is None or len(targets) == 0 or len(outputs) != len(targets):
         return {}
@@ -22,11 +23,11 @@ def score(card: Card, outputs: Values, targets: Values | None) -> dict[str, floa
         return {"bits_per_token": bits_per_token(outputs, targets)}
     if card.task == "translate":
         return {}  # BLEU needs the model to write by itself
-    output, target = np.asarray(outputs[0]), np.asarray(targets[0])
-    if card.task in ("classify", "tag") or (card.task is None and _are_classes(output, targets)):
-        predicted, true = decisions(outputs, targets)
+    classes = targets if card.task in ("classify", "tag") else None if card.task else _as_classes(outputs, targets)
+    if classes is not None:
+        predicted, true = decisions(outputs, classes, threshold)
         return {"accuracy": float(np.mean(predicted == true))} if true.size else {}
-    if output.size != target.size:
+    if [*map(np.size, outputs)] != [*map(np.size, targets)]:
         return {}
     errors = np.concatenate([np.ravel(got) - np.ravel(true) for got, true in zip(outputs, targets, strict=True)])
     errors = errors[~np.isnan(np.concatenate([np.ravel(true) for true in targets]))].astype(np.float64)
@@ -39,14 +40,26 @@ def best_classes(outputs: Values) -> np.ndarray:
     return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0.5).astype(int)
 
 
-def decisions(outputs: Values, targets: Values) -> tuple[np.ndarray, np.ndarray]:
+def decide(outputs: Values, threshold: float = 0.5) -> np.ndarray:
+    """The class of every sequence or step. A lone score says yes above the threshold."""
+    scores = np.concatenate([np.reshape(output, (-1, np.shape(output)[-1])) for output in outputs])
+    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > threshold).astype(int)
+
+
+def decisions(outputs: Values, targets: Values, threshold: float = 0.5) -> tuple[np.ndarray, np.ndarray]:
     """The predicted and the true class of every labelled sequence or step."""
     true = np.concatenate([np.ravel(target) for target in targets])
-    return best_classes(outputs)[true != UNLABELLED], true[true != UNLABELLED]
+    return decide(outputs, threshold)[true != UNLABELLED], true[true != UNLABELLED]
 
 
-def _are_classes(output: np.ndarray, targets: Values) -> bool:
-    first, width = np.asarray(targets[0]), output.shape[-1]
-    if first.dtype.kind not in "biu" or first.size * width != output.size:
-        return False
-    return all(np.min(target) >= UNLABELLED and np.max(target) < max(width, 2) for target in targets)
+def _as_classes(outputs: Values, targets: Values) -> list[np.ndarray] | None:
+    width, sizes = np.shape(outputs[0])[-1], [*map(np.size, outputs)]
+    true = np.concatenate([np.ravel(target) for target in targets]).astype(np.float64)
+    if width > 1 and sizes == [*map(np.size, targets)]:
+        rows = true.reshape(-1, width)
+        return [rows.argmax(axis=1)] if np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all() else None
+    true[np.isnan(true)] = UNLABELLED
+    fit = sizes == [width * np.size(target) for target in targets]
+    # One output may as well be a measurement, and -1 is then an ordinary value.
+    allowed = range(UNLABELLED, width) if width > 1 or np.asarray(targets[0]).dtype.kind != "f" else range(2)
+    return [true.astype(int)] if fit and np.isin(true, [*allowed, 1]).all() else None

@@ -15,7 +15,7 @@ Side = Literal["train", "test"]
 
 def has_own_test(source: Any) -> bool:
     if holds_arrays(source):
-        return {"x_train", "x_test"} <= set(Arrays(source))
+        return Arrays(source).keys() >= {"x_train", "x_test"}
     return all(Path(source, side).is_dir() for side in ("train", "test"))
 
 

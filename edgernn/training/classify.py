@@ -46,6 +46,7 @@ def prepare(request: Request) -> Task:
     longest = max(len(one) for part in examples.values() for one in part.inputs)
     say(f"Examples of up to {longest:,} steps: " + ", ".join(f"{len(v):,} {k}" for k, v in examples.items()) + ".")
     task = Classify(replace(parts.card, window=longest), examples)
+    task.validation_noise = min(len(examples["validation"]) ** -0.5, 0.05)
     if absent := [label for label, count in zip(task.card.labels, task.counts, strict=True) if not count]:
         say(f"No training example has the class {listing(absent)}, so the model will never answer it.")
     return task

@@ -59,6 +59,7 @@ def fit(
         fitted.best = Epoch(0, math.inf, validation_loss)
         fitted.model.set_weights(weights)
         prune_at_once(fitted.model, design.sparsity)
+    lowest = fitted.best.validation_loss if fitted.best else math.inf
     with _catching_interrupt() as stop, progress_bar(trainer.updates, quiet) as progress:
         for number in range(1, design.epochs + 1):
             loss = trainer.train_epoch(number, stop, progress.advance)
@@ -75,7 +76,8 @@ def fit(
             progress.describe(
                 f"epoch {number}/{design.epochs}  loss {loss:.4f}  validation {epoch.validation_loss:.4f}"
             )
-            if trainer.pruner.finished and (fitted.best is None or epoch.validation_loss < fitted.best.validation_loss):
+            if trainer.pruner.finished and validation_loss < lowest * (1 + task.validation_noise):
+                lowest = min(lowest, validation_loss)
                 fitted.best = epoch
                 fitted.model.set_weights(weights)
             if design.augment and start is None:

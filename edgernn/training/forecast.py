@@ -30,7 +30,7 @@ from edgernn.training.parts import divide, read
 from edgernn.training.task import Batch, Evaluation, Part, Task
 
 _BATCH = 64
-_BATCHES_AN_EPOCH = 100  # neighbouring windows are nearly the same, so validation need not wait for a whole pass
+_BATCHES_AN_EPOCH = 40  # neighbouring windows are nearly the same, so validation need not wait for a whole pass
 _ROOM = 0.5  # for a trend or a new season, as a share of each feature's range
 _MOVED_ONE_IN = 49
 _PLOTTED_STEPS, _PLOTTED_TARGETS = 400, 4
@@ -89,7 +89,9 @@ class Forecast(Task):
         self.left_over = np.array([max(part.error, 1e-4) for part in self.linear])
         examples = min(len(parts["train"]), _BATCHES_AN_EPOCH * _BATCH)
         epochs = epochs_for(max(2000, len(parts["train"]) // _BATCH), examples, _BATCH)
-        self.defaults = Design(units=(32,), dropout=0.1, epochs=epochs, batch_size=_BATCH, augment=False)
+        self.defaults = Design(
+            units=(32,), learning_rate=3e-3, weight_decay=0.3, epochs=epochs, batch_size=_BATCH, augment=False
+        )
 
     def loss(self, true: Any, predicted: Any) -> Any:
         """Huber's, in units of the linear part's error: each target counts alike, and an outlier counts little."""

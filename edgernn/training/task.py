@@ -37,6 +37,8 @@ class Task(ABC):
     carries_state = False
     # The model answers well before it is trained, without its recurrent layers. That is kept if no epoch is better.
     starts_useful = False
+    # The share by which validation losses may differ by chance. Among epochs that close to the best, the last is kept.
+    validation_noise = 0.0
     # Why a bidirectional model would be wrong here, if it would.
     causal_because: str | None = None
 

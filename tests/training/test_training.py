@@ -83,7 +83,7 @@ def test_a_seed_gives_one_model_and_ctrl_c_keeps_its_best_weights(task):
     np.testing.assert_equal(first.model.get_weights(), again.model.get_weights())
     validation = task.parts["validation"]
     loss = task.loss(np.array(validation.targets), first.model(np.array(validation.inputs)))
-    assert np.mean(loss) == pytest.approx(min(epoch.validation_loss for epoch in first.history), rel=1e-4)
+    assert np.mean(loss) == pytest.approx(first.best.validation_loss, rel=1e-4)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
