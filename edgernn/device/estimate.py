@@ -92,11 +92,11 @@ def estimate(
     max_steps: int | None = None,
 ) -> dict[str, Any]:
     """The figures that `bench` would give. An integer model has its own precision and sparsity."""
-    if not is_priced(target := find_target(target)):
-        raise EdgernnError(f"there are no estimates for {target.name}. To measure it: {target.install_command}")
     widths = [node["bits"] for graph in model.graphs for node in graph.nodes if node.op == "narrow"]
     bits = max(widths, default=8 if precision == "int8" else 16)
-    prices = read_prices()[f"{target.name} {'int8' if bits <= 8 else 'int16'}"]
+    target = find_target(target)
+    if not (prices := read_prices().get(f"{target.name} {'int8' if bits <= 8 else 'int16'}")):
+        raise EdgernnError(f"there are no estimates for {target.name}. To measure it: {target.install_command}")
     states = math.ceil(window / (hop or window)) if window and model.streams else None
     bill = bill_for(model, prices["tile"], bits, sparsity, states, max_steps)
     stack = (total(bill.stack, prices["stack"]) or 0) + CALLERS_STACK

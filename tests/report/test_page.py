@@ -4,11 +4,14 @@ import html
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 import edgernn
-from tests.networks import noise
+from edgernn.targets import TARGETS
+from tests.device.plans import export_to
+from tests.networks import noise, recurrent_model
 from tests.support import need_module, need_tools
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -52,3 +55,9 @@ def test_its_code_compiles(folder, tmp_path):
     (tmp_path / "pasted.c").write_text(html.unescape(code) + "\n")
     compiler = ["cc", "-std=c99", "-Wall", "-Werror", "-fsyntax-only", f"-I{folder}/src", tmp_path / "pasted.c"]
     assert subprocess.run(compiler, check=False).returncode == 0
+
+
+def test_a_new_target_is_left_out_until_it_has_prices(tmp_path, monkeypatch):
+    monkeypatch.setitem(TARGETS, "cortex-m3", replace(TARGETS["cortex-m4"], name="cortex-m3"))
+    page = (export_to(tmp_path, recurrent_model(units=4)) / "report.html").read_text(encoding="utf-8")
+    assert "cortex-m4" in page and not re.search(r"cortex-m3\b", page)
