@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from edgernn.api.running_language import clips, text_lines_of
+from edgernn.data.arrays import Arrays, holds_arrays
 from edgernn.data.sound import holds_sound
+from edgernn.data.sources import table_files
 from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
 from edgernn.runtime.answers import Sample, answers, pcm_blocks, table_samples, text_answers
@@ -28,30 +30,33 @@ class Reading:
 
 
 def recordings(export: Export, data: str) -> Iterator[Iterable[Sample]]:
-    """A table or a pipe is one recording. Each sequence of an array file or a folder is one."""
-    if data == "-" or not (Path(data).is_dir() or Path(data).suffix.lower() in (".npy", ".npz")):
-        yield table_samples(export.signature, data)
+    """A table or a pipe is one recording. Each sequence of an array file is one, and so is each table of a folder."""
+    if not holds_arrays(data):
+        tables = [data] if data == "-" else table_files(Path(data), "test")
+        yield from (table_samples(export.signature, str(table)) for table in tables)
         return
-    from edgernn.data.samples import read_samples
+    from edgernn.data.samples import whole_sequences
 
-    samples = read_samples(data, export.plan.source, "test")
+    samples = whole_sequences(Arrays(data), export.plan.source, "test")
     for index in range(len(samples)):
         arrays = {name: each[index] for name, each in samples.inputs.items()}
         steps = max(len(np.atleast_2d(array)) for array in arrays.values())
         if any(array.ndim > 1 and len(array) != steps for array in arrays.values()):
             raise EdgernnError(f"{data}: this model's inputs do not step together, so they do not make lines.")
-        yield [{name: array[t] if array.ndim > 1 else array for name, array in arrays.items()} for t in range(steps)]
+        yield ({name: array[t] if array.ndim > 1 else array for name, array in arrays.items()} for t in range(steps))
 
 
 def lines_for(export: Export, stream: Stream, data: str, reading: Reading) -> Iterator[Array | str | None]:
     card, port = export.plan.source.card, export.plan.model.inputs[0]
+    if reading.ends and not stream.window:
+        raise EdgernnError(f"{export.folder} has no window for --ends to end.\nExport it with --window.")
     if reading.pcm:
         yield from answers(stream, ({port.name: block} for block in pcm_blocks(port, data)), reading.ends)
     elif card.audio and holds_sound(data):
         for clip in clips(card, data):
             blocks = ({port.name: block} for block in clip)
             yield from answers(stream, blocks, ends_only=True) if reading.ends else [stream.run(clip)]
-    elif card.text and Path(data).suffix.lower() not in (".npy", ".npz"):
+    elif card.text and not holds_arrays(data):
         yield from text_answers(stream, text_lines_of(card, data), reading.length, reading.temperature, reading.seed)
     else:
         scaled = [port for port in export.plan.model.inputs if reading.counts and port.scale]

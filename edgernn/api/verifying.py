@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from edgernn.console import say
 from edgernn.data.decoding import translate_greedily
 from edgernn.data.samples import read_samples
 from edgernn.data.scoring import best_classes, score
 from edgernn.data.text_scoring import bleu
 from edgernn.data.tokens import tokenizers
+from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
 from edgernn.ir.interpret import Sequences, run, run_raw, to_integers, to_real
 from edgernn.ir.model import Model
@@ -42,6 +44,17 @@ def _outside_calibration(export: Export, inputs: Sequences) -> list[dict[str, An
             for channel in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
         ]
     return found
+
+
+def _source_outputs(source: Model, inputs: Sequences) -> Sequences:
+    with np.errstate(all="ignore"):
+        outputs = run(source, inputs)
+    if not all(np.isfinite(values).all() for each in outputs.values() for values in each):
+        raise EdgernnError(
+            "the source model itself overflows on this data, so there is nothing to compare with.\n"
+            "Check that the data is in the units, and no longer than the sequences, that the model was trained on."
+        )
+    return outputs
 
 
 def _through(export: Export, backend: str, inputs: Sequences) -> Sequences:
@@ -85,13 +98,15 @@ def verify(
 
     `limit` takes an even spread of that many sequences. On the host, the `.tflite` is measured too.
     """
+    if limit is not None and limit < 1:
+        raise EdgernnError(f"--limit is a number of sequences above zero, and got {limit}.")
     export = open_export(folder)
     source, formats = export.plan.source, export.manifest["formats"]
     samples = read_samples(data, source, "test")
     chosen = np.unique(np.linspace(0, len(samples) - 1, min(limit or len(samples), len(samples))).round()).astype(int)
     inputs = {name: [each[index] for index in chosen] for name, each in samples.inputs.items()}
     targets = samples.targets and [samples.targets[index] for index in chosen]
-    expected, first = run(source, inputs), source.outputs[0].name
+    expected, first = _source_outputs(source, inputs), source.outputs[0].name
     on_host = target == "host" and not port
     if "c" in formats or not on_host:
         got, exact = _on_device(export, inputs, target, port)
@@ -104,12 +119,20 @@ def verify(
         "bit_exact": exact,
         "outside_calibration": _outside_calibration(export, inputs),
     }
-    if metrics := score(source.card, got[first], targets):
-        result |= {"metrics": metrics, "source_metrics": score(source.card, expected[first], targets)}
+    # A lone score that goes well below zero is a logit, and says yes from zero on.
+    threshold = 0.0 if min(map(np.min, expected[first])) < -0.5 else 0.5
+    if metrics := score(source.card, got[first], targets, threshold):
+        result |= {"metrics": metrics, "source_metrics": score(source.card, expected[first], targets, threshold)}
     elif source.card.task == "translate" and targets:
         result |= _bleu(export, inputs, targets)
+    elif targets:
+        say(
+            f"The data's targets are not scored: they are missing, or fit no output of shape {got[first][0].shape}. "
+            "Classes count from 0."
+        )
     if _is_classifier(source, "accuracy" in metrics):
-        result["agreement"] = float(np.mean(best_classes(got[first]) == best_classes(expected[first])))
+        agreed = best_classes(got[first], threshold) == best_classes(expected[first], threshold)
+        result["agreement"] = float(agreed.mean())
     if on_host and "tflite" in formats:
         result["tflite_error"] = output_error(_through(export, "tflite", inputs), expected)
     return result

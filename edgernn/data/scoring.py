@@ -34,13 +34,7 @@ def score(card: Card, outputs: Values, targets: Values | None, threshold: float 
     return {"mae": float(np.mean(np.abs(errors))), "rmse": float(np.sqrt(np.mean(errors**2)))} if errors.size else {}
 
 
-def best_classes(outputs: Values) -> np.ndarray:
-    """Of every sequence or step. A lone score is the probability of class 1."""
-    scores = np.concatenate([np.reshape(output, (-1, np.shape(output)[-1])) for output in outputs])
-    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0.5).astype(int)
-
-
-def decide(outputs: Values, threshold: float = 0.5) -> np.ndarray:
+def best_classes(outputs: Values, threshold: float = 0.5) -> np.ndarray:
     """The class of every sequence or step. A lone score says yes above the threshold."""
     scores = np.concatenate([np.reshape(output, (-1, np.shape(output)[-1])) for output in outputs])
     return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > threshold).astype(int)
@@ -49,7 +43,7 @@ def decide(outputs: Values, threshold: float = 0.5) -> np.ndarray:
 def decisions(outputs: Values, targets: Values, threshold: float = 0.5) -> tuple[np.ndarray, np.ndarray]:
     """The predicted and the true class of every labelled sequence or step."""
     true = np.concatenate([np.ravel(target) for target in targets])
-    return decide(outputs, threshold)[true != UNLABELLED], true[true != UNLABELLED]
+    return best_classes(outputs, threshold)[true != UNLABELLED], true[true != UNLABELLED]
 
 
 def _as_classes(outputs: Values, targets: Values) -> list[np.ndarray] | None:

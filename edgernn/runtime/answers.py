@@ -120,7 +120,8 @@ def print_answers(lines: Iterable[Array | str | None], labels: list[str] | None,
         if y is None or isinstance(y, str):
             sys.stdout.write(f"{y or ''}\n")
         elif labels:
-            writer.writerow([labels[y.argmax()], f"{y.max():.4g}"])
+            steps = y.reshape(-1, len(labels))  # several, when a line holds a whole window of a tagger
+            writer.writerow([cell for step in steps for cell in (labels[step.argmax()], f"{step.max():.4g}")])
         else:
             sys.stdout.write(",".join(["%.7g"] * len(y)) % tuple(y.tolist()) + "\n")
         if live:

@@ -43,7 +43,7 @@ class Signature:
 def _numbers(port: Port, values: Any) -> Array:
     try:
         array: Array = np.asarray(values, np.float64 if port.kind == "token" else np.float32)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise EdgernnError(f'input "{port.name}" must be numbers: {error}') from None
     if port.rate and np.asarray(values).dtype.kind in "iu":
         if np.abs(array).max(initial=0) > 32768:
@@ -162,7 +162,9 @@ class Windows:
     """Takes samples one at a time, and runs each window from a fresh state when it ends, as the C's `window_step`."""
 
     def __init__(self, stream: Stream, window: int, hop: int) -> None:
-        self.stream, self.window, self.hop = stream, window, hop
+        if not all(isinstance(steps, (int, np.integer)) and steps > 0 for steps in (window, hop)):
+            raise EdgernnError(f"a window and its hop are numbers of steps above zero, and got {window} and {hop}.")
+        self.stream, self.window, self.hop = stream, int(window), int(hop)
         self.reset()
 
     def reset(self) -> None:

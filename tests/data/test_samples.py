@@ -128,3 +128,22 @@ def test_a_damaged_file_is_read_or_refused(tmp_path):
             except EdgernnError as error:
                 refused += name in str(error)
     assert refused > 350
+
+
+def test_array_names_may_be_in_capitals(tmp_path):
+    samples = read_samples(saved(tmp_path, X_train=X, X_test=X[:2], Y_test=[1, 0]), model(), "test")
+    assert samples.targets == [1, 0]
+
+
+def test_sizes_that_overflow_are_refused(tmp_path):
+    with (tmp_path / "huge.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**30, 3)})
+    with pytest.raises(EdgernnError, match=r"huge\.npy"):
+        read_samples(tmp_path / "huge.npy", model(), "test")
+    with pytest.raises(EdgernnError, match="must add up"):
+        read_samples({"x": X[0], "x_lengths": [2**63 - 1, 2**63 - 1, 10]}, model(), "test")
+
+
+def test_inputs_that_step_together_need_equal_lengths():
+    with pytest.raises(EdgernnError, match="a and b step together"):
+        read_samples({"a": X, "b": X[:, :5]}, model(Port("a", 3, TIME), Port("b", 3, TIME)), "test")

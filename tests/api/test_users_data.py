@@ -1,0 +1,85 @@
+"""`run` and `verify` on arrays and folders as people save them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import edgernn
+from edgernn.card import Card
+from edgernn.ir.builder import TIME, Builder
+from edgernn.ir.interpret import run
+from edgernn.ir.model import Port
+from tests.device.plans import export_to
+from tests.exports import command
+from tests.networks import noise, recurrent_model
+
+X = noise(3, 12, 10)
+SCORER = recurrent_model("gru", 3, 4, 3, last=True)
+BEST = np.vstack(run(SCORER, {"x": list(X)})["y"]).argmax(axis=1)
+NAMES = np.array(["walk", "run", "sit"])
+
+
+@pytest.fixture(scope="module")
+def windowed(tmp_path_factory):
+    return export_to(tmp_path_factory.mktemp("windowed"), SCORER, window=10, hop=4)
+
+
+def lines(*arguments):
+    result = command("run", *arguments, "--backend", "reference")
+    assert result.exit_code == 0, result.stderr
+    return result.stdout.splitlines()
+
+
+@pytest.mark.parametrize(("options", "count"), [((), 27), (("--ends",), 5)])
+def test_a_recording_gives_the_same_lines_as_a_table_an_array_or_a_folder(windowed, tmp_path, options, count):
+    recording = X.reshape(-1, 3)[:27]
+    np.savetxt(tmp_path / "a.csv", recording, delimiter=",")
+    np.savez(tmp_path / "a.npz", x=recording, y=["labels", "that run has no use for"])
+    expected = lines(windowed, tmp_path / "a.csv", *options)
+    assert len(expected) == count
+    assert lines(windowed, tmp_path / "a.npz", *options) == lines(windowed, tmp_path, *options) == expected
+
+
+def test_a_taggers_whole_window_has_a_label_for_each_step(tmp_path):
+    tagger = replace(recurrent_model("gru", 3, 4, 3, bidirectional=True), card=Card("tag", NAMES.tolist(), window=10))
+    np.save(tmp_path / "x.npy", X[0])
+    arguments = export_to(tmp_path / "out", tagger), tmp_path / "x.npy", "--labels"
+    assert lines(*arguments, "--ends") == [",".join(lines(*arguments))]
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        {"y_test": BEST.astype(np.float32)},
+        {"y_test": np.eye(3)[BEST]},
+        {"y_test": NAMES[BEST], "classes": NAMES},
+        {"y_test": np.where(np.arange(12) % 2, BEST, np.nan)},
+    ],
+)
+def test_a_model_from_elsewhere_is_scored_on_labels_of_any_form(windowed, truth):
+    assert edgernn.verify(windowed, {"x_test": X, **truth})["source_metrics"] == {"accuracy": 1}
+
+
+def test_labels_that_cannot_be_scored_are_not_passed_over_in_silence(windowed, capsys):
+    assert "metrics" not in edgernn.verify(windowed, {"x": X, "y": BEST + 3})
+    assert "not scored" in capsys.readouterr().err
+    with pytest.raises(edgernn.EdgernnError, match="infinity"):
+        edgernn.verify(windowed, {"x": X, "target": np.full((12, 3), np.inf)})
+
+
+def test_a_logit_of_two_inputs_is_scored_from_zero_unless_it_overflows(tmp_path):
+    g = Builder()
+    both = g.concat(g.input(Port("a", 3, TIME)), g.input(Port("b", 3, TIME)))
+    with g.layer("dense"):
+        export_to(tmp_path, g.build({"y": g.linear(np.ones((1, 6)), both, np.zeros(1))}))
+    data = {"a_test": X, "b_test": X / 2, "y_test": X.sum(axis=2) > 0}
+    assert edgernn.verify(tmp_path, data)["source_metrics"] == {"accuracy": 1}
+    with pytest.raises(edgernn.EdgernnError, match="source model itself overflows"):
+        edgernn.verify(tmp_path, {"a": np.full_like(X, 3e38), "b": X})
+
+
+@pytest.mark.parametrize("lengths", [(-3, None), (2.5, None), (10, -1)])
+def test_a_window_and_its_hop_are_counts(windowed, lengths):
+    with pytest.raises(edgernn.EdgernnError, match="above zero"):
+        edgernn.load(windowed, "reference").windows(*lengths)
