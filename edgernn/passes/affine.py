@@ -108,7 +108,7 @@ class _Folder:
     def _against_padding(self, node: Node) -> int | None:
         for place, source in enumerate(node.inputs):
             name = self.old.nodes[source].attrs.get("padding_of")
-            if name in self.intakes and (padding := self.intakes[name].padding) is not None:
+            if name is not None and name in self.intakes and (padding := self.intakes[name].padding) is not None:
                 attrs = {"value": padding.astype(np.float32), "bounds": [-1.0, 1.0]}
                 sides = [self.new.add(Node("const", (), len(padding), attrs, node.layer)), self.new.inputs[name]]
                 return self.new.add(replace(node, inputs=tuple(sides[::-1] if place else sides)))

@@ -71,7 +71,10 @@ def emit_refined(q: "GraphQuantizer", cell: WideCell) -> tuple[int, int]:
 
     rest = emit("state", FINE, name="c_rest", initial=np.zeros(like.size, np.int16))
     minus_one = q.emit(
-        replace(like, op="const", inputs=(), size=1), UNIT_EXPONENT, (-32768, -32768), value=np.int16([-32768])
+        replace(like, op="const", inputs=(), size=1),
+        UNIT_EXPONENT,
+        (-32768, -32768),
+        value=np.array([-32768], np.int16),
     )
     entering = emit("add", FINE, term, emit("mul", FINE, gate, rest, shift=UNIT_EXPONENT))
     new_coarse = emit("add", exponent, q.at(kept, exponent), q.at(entering, exponent))

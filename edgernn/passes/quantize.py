@@ -54,7 +54,7 @@ class GraphQuantizer:
     ) -> None:
         self.calibration, self.stage, self.precision = calibration, stage, precision
         self.source, self.graph = calibration.model.graphs[stage], Graph()
-        self.arriving = {name: exponent for name, (exponent, _) in arriving.items()}
+        self.arriving: dict[str, int] = {name: exponent for name, (exponent, _) in arriving.items()}
         self.proved = prove_bounds(self.source, {name: bounds for name, (_, bounds) in arriving.items()})
         peaks = calibration.peaks[stage]
         reaches = np.array([reach_of(*each) for each in zip(self.source.nodes, peaks, self.proved, strict=True)])
