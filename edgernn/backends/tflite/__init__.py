@@ -1,1 +1,1 @@
-"""The integer step as a TFLite flatbuffer, with its wrappers for TensorFlow Lite Micro and for a Raspberry Pi."""
+"""The integer step as a TFLite flatbuffer, with its wrapper for TensorFlow Lite Micro."""
