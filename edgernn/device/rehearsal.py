@@ -23,9 +23,6 @@ def thinned(weights: Array, sparsity: float) -> Array:
 
 
 def _reshaped(model: Model, graph: Graph, bits: int, sparsity: float) -> Graph:
-    """Its numbers mean nothing. A graph that has that shape already stays as it is."""
-    if graph.is_integer or graph.find("narrow"):
-        return graph
     folded = fold_affine(split_gates(graph), {}, {port.name for port in model.outputs})[0]
     cells = {node.layer for node in graph.nodes if node.op == "state" and node["name"] == "h"}
     narrowed, shifts = dict[int, int](), dict[tuple[int, ...], int]()
@@ -49,4 +46,7 @@ def _reshaped(model: Model, graph: Graph, bits: int, sparsity: float) -> Graph:
 
 
 def as_if_quantized(model: Model, bits: int, sparsity: float = 0.0) -> Model:
+    """Its numbers mean nothing. A model that has that shape already stays as it is."""
+    if model.is_integer or any(graph.find("narrow") for graph in model.graphs):
+        return model
     return replace(model, graphs=[_reshaped(model, graph, bits, sparsity) for graph in model.graphs])
