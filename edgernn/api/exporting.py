@@ -1,6 +1,7 @@
 """`edgernn.export`: from a trained model to the export folder."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -147,7 +148,7 @@ def export(
         "format_version": FORMAT_VERSION,
         "edgernn": __version__,
         "name": name,
-        "source": path.name if path else None,
+        "source": os.fsencode(path.name).decode(errors="replace") if path else None,
         "formats": formats,
         "precision": precisions,
         "error": errors,

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgernn.card import Card
+from edgernn.data.cells import is_missing
 from edgernn.data.layout import Layout, Row, open_table
 from edgernn.data.recordings import listing
 from edgernn.data.roles import Roles, infer_roles, names_time
@@ -27,9 +28,11 @@ def read_row_blocks(source: str | Path, card: Card, width: int, most: int) -> It
         roles = Roles.from_card(card) or roles_for_width(layout, first, width)
         layout = roles.name_columns(layout)
         columns = [layout.column(name) for name in roles.features]
-        _check_order(layout, first, roles)
+        times = [index for index in map(layout.find, roles.time) if index is not None]
+        _check_order(layout, first, times)
         last = np.array(card.table["fill"] if card.table else [np.nan] * width, np.float32)
         for chunk in chain([first] if first else [], iter(lambda: list(islice(rows, most)), [])):
+            _check_last_time(layout, chunk[-1], times)
             block = layout.numbers(chunk, columns).astype(np.float32)
             if np.isnan(block).any():
                 if card.table is None:
@@ -58,11 +61,18 @@ def roles_for_width(layout: Layout, rows: list[Row], width: int) -> Roles:
     return roles
 
 
-def _check_order(layout: Layout, rows: list[Row], roles: Roles) -> None:
+def _check_last_time(layout: Layout, row: Row, columns: list[int]) -> None:
+    """A spreadsheet's last row may be its totals, which are no sample."""
+    line, cells = row
+    if columns and not (is_missing(time := cells[columns[0]]) or any(map(str.isdigit, time))):
+        raise EdgernnError(f"{layout.source}, line {line:,}: {time[:40]!r} is not a time. Remove that line.")
+
+
+def _check_order(layout: Layout, rows: list[Row], columns: list[int]) -> None:
     """A stream cannot be sorted. In any spelling of a time, the fields mostly fall if the time does."""
-    columns = [index for index in map(layout.find, roles.time) if index is not None]
     fields = [re.findall(r"(?:^-)?\d+(?:\.\d+$)?", " ".join(row[index] for index in columns)) for _, row in rows[:100]]
     times = [[float(field) for field in own] for own in fields]
     falls = [later < earlier for earlier, later in pairwise(times) if later != earlier]
     if len(falls) >= 5 and sum(falls) > 0.8 * len(falls):
-        raise EdgernnError(f"{layout.source} has its newest row first. Sort it by {roles.time[0]!r}, oldest first.")
+        name = layout.names[columns[0]]
+        raise EdgernnError(f"{layout.source} has its newest row first. Sort it by {name!r}, oldest first.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,12 @@ from edgernn.card import Card
 from edgernn.data import examples
 from edgernn.data.arrays import LENGTHS, Arrays, holds_arrays, read_labels
 from edgernn.data.language_samples import read_for_card
-from edgernn.data.layout import open_table
 from edgernn.data.recordings import Dataset, Recording, fill_leading, listing
 from edgernn.data.roles import Roles
 from edgernn.data.rows import roles_for_width
+from edgernn.data.sound import LOUDEST
 from edgernn.data.sources import Side, array_name, table_files
-from edgernn.data.tables import read_tables
+from edgernn.data.tables import first_rows, read_tables
 from edgernn.errors import EdgernnError
 from edgernn.ir.model import Model, Port
 
@@ -121,6 +121,9 @@ def _recording(x: np.ndarray, y: np.ndarray | None, card: Card) -> Recording:
 def _sequences(arrays: Arrays, name: str, port: Port) -> list[np.ndarray]:
     value = arrays.numbers(name)
     step = port.shape or (port.size,)
+    if port.rate and np.ndim(value[0]) < 2 and np.shape(value[0]) != step:  # plain samples: one clip, or a clip a row
+        clips = value if np.ndim(value[0]) else [value]
+        value = [np.pad(clip, (0, -len(clip) % port.size)).reshape(-1, port.size) for clip in clips]
     if isinstance(value, np.ndarray) and port.timeline:
         is_one = value.ndim == 1 or (value.ndim == len(step) + 1 and _time_first(value, port).shape[1:] == step)
         value = value[None] if is_one else value
@@ -146,7 +149,9 @@ def _time_first(sequence: np.ndarray, port: Port) -> np.ndarray:
 
 def _typed(values: np.ndarray, port: Port, source: str) -> np.ndarray:
     if port.rate and values.dtype.kind in "iu":
-        return values.astype(np.float32) / 32768
+        values = values.astype(np.float32) / 32768
+    if port.rate and np.abs(values).max() > LOUDEST:
+        raise EdgernnError(f"{source} is not sound as the model takes it: counts of 16-bit PCM, or floats in [-1, 1).")
     if port.kind != "token":
         return values.astype(np.float32, copy=False)
     wrong = (values != np.round(values)) | (values < 0) | (values >= (port.vocabulary or np.inf))
@@ -197,8 +202,7 @@ def _from_tables(source: Path, model: Model, part: Side) -> Samples:
         raise EdgernnError(f"{source} is a table, but this model needs a .npz file with the arrays {names}.")
     files = table_files(source, part)
     if (roles := Roles.from_card(card)) is None:
-        with open_table(next(iter(files))) as (layout, rows):
-            roles = roles_for_width(layout, list(islice(rows, 1000)), port.size)
+        roles = roles_for_width(*first_rows(next(iter(files))), port.size)
     labelled = bool(card.labels) and not roles.targets and all(files.values())
     dataset = read_tables(source, files if labelled else dict.fromkeys(files), roles, card.task, bool(card.table))
     if card.table:

@@ -31,6 +31,7 @@ _PARTS = {
 }
 _USUAL_RATE = 16_000  # speech and most other sounds are told apart below 8 kHz
 MAX_SAMPLES = 1 << 28  # in one file, over all its channels: 50 minutes of a CD
+LOUDEST = 16  # floats may pass full scale, but beyond this they are counts
 _MAX_COMPRESSION = 200
 _UNKNOWN_LENGTH = 0x7FFF0000  # recorders that write to a pipe claim at least this many bytes
 
@@ -59,7 +60,7 @@ def read_clip(source: Any, rate: int, where: str) -> np.ndarray:
         samples, own_rate = sound.read(dtype="float32", always_2d=True).mean(axis=1), sound.samplerate
     if not len(samples):
         raise EdgernnError(f"{where} holds no sound. Remove it.")
-    if not (peak := np.abs(samples).max()) <= 16:
+    if not (peak := np.abs(samples).max()) <= LOUDEST:
         raise EdgernnError(f"{where} has samples as large as {peak:g}, where full scale is 1. Save it as 16-bit PCM.")
     if own_rate != rate:
         from scipy.signal import resample_poly

@@ -29,10 +29,16 @@ _CELLS_AT_ONCE = 1 << 17
 _ROWS_TO_INFER_FROM = 5000
 
 
-def roles_of(path: Path, wish: Roles, task: str | None) -> Roles:
+def first_rows(path: Path) -> tuple[Layout, list[Row]]:
+    """Enough rows to tell what the columns are. The table is read again afterwards, and a pipe would have lost them."""
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise EdgernnError(f"{path} is a pipe, and only `edgernn run` reads those. Save the data to a file.")
     with open_table(path) as (layout, rows):
-        first = list(islice(rows, max(50, min(_ROWS_TO_INFER_FROM, 4 * _CELLS_AT_ONCE // len(layout.names)))))
-        return infer_roles(layout, first, wish, task)
+        return layout, list(islice(rows, max(50, min(_ROWS_TO_INFER_FROM, 4 * _CELLS_AT_ONCE // len(layout.names)))))
+
+
+def roles_of(path: Path, wish: Roles, task: str | None) -> Roles:
+    return infer_roles(*first_rows(path), wish, task)
 
 
 def read_tables(

@@ -45,6 +45,8 @@ def pcm_blocks(port: Port, data: str) -> Iterator[Array]:
         raise EdgernnError("--pcm is for a model that was trained on sound.")
     with nullcontext(sys.stdin.buffer) if data == "-" else open(data, "rb") as file:
         while block := file.read(2 * port.size):
+            if block.startswith(b"RIFF") and block[8:12] == b"WAVE":
+                raise EdgernnError("--pcm takes raw samples, and this has a WAV header. Record with `arecord -t raw`.")
             yield port.to_real(np.frombuffer(block.ljust(2 * port.size, b"\0"), "<i2"))
 
 

@@ -1,15 +1,18 @@
 """`run` and `verify` on arrays and folders as people save them."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import soundfile
 
 import edgernn
 from edgernn.card import Card
 from edgernn.ir.builder import TIME, Builder
 from edgernn.ir.interpret import run
 from edgernn.ir.model import Port
+from edgernn.runtime.answers import pcm_blocks
 from tests.device.plans import export_to
 from tests.exports import command
 from tests.networks import noise, recurrent_model
@@ -83,3 +86,21 @@ def test_a_logit_of_two_inputs_is_scored_from_zero_unless_it_overflows(tmp_path)
 def test_a_window_and_its_hop_are_counts(windowed, lengths):
     with pytest.raises(edgernn.EdgernnError, match="above zero"):
         edgernn.load(windowed, "reference").windows(*lengths)
+
+
+def test_a_row_of_totals_is_no_sample(windowed, tmp_path):
+    rows = "".join(f"{time},0.5,1.5,2.5\n" for time in range(20))
+    (tmp_path / "a.csv").write_text(f"time,a,b,c\n{rows}Total,10,30,50\n")
+    assert "line 22: 'Total' is not a time" in command("run", windowed, tmp_path / "a.csv").stderr
+
+
+def test_a_wav_header_is_not_taken_for_raw_samples(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.zeros(100), 8000)
+    with pytest.raises(edgernn.EdgernnError, match="WAV header"):
+        next(pcm_blocks(Port("x", 80, TIME, rate=8000), str(tmp_path / "a.wav")))
+
+
+def test_a_models_file_name_need_not_be_utf8(tmp_path):
+    with patch("edgernn.api.exporting.read_model", return_value=SCORER):
+        edgernn.export("caf\udce9.keras", tmp_path, X, precision="int16", format="c")
+    assert edgernn.inspect(tmp_path)["source"].startswith("caf\ufffd")

@@ -147,3 +147,20 @@ def test_sizes_that_overflow_are_refused(tmp_path):
 def test_inputs_that_step_together_need_equal_lengths():
     with pytest.raises(EdgernnError, match="a and b step together"):
         read_samples({"a": X, "b": X[:, :5]}, model(Port("a", 3, TIME), Port("b", 3, TIME)), "test")
+
+
+def test_sound_may_be_plain_samples_of_16_bits():
+    hearing, clip = model(Port("x", 4, TIME, rate=8000)), np.arange(6, dtype=np.int16)
+    blocks = [[0, 1, 2, 3], [4, 5, 0, 0]]
+    for source, count in ((clip, 1), (np.array([clip, clip]) / 32768, 2), (np.array(blocks), 1)):
+        np.testing.assert_array_equal(
+            np.array(read_samples(source, hearing, "test").inputs["x"]) * 32768, [blocks] * count
+        )
+    for source in (clip.astype(np.int32) << 24, clip * 1000.0):
+        with pytest.raises(EdgernnError, match="16-bit PCM"):
+            read_samples(source, hearing, "test")
+
+
+def test_a_pipe_is_refused_where_its_first_rows_would_be_lost():
+    with pytest.raises(EdgernnError, match="is a pipe"):
+        read_samples("-", model(), "test")
