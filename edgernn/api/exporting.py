@@ -21,17 +21,19 @@ from edgernn.data.samples import read_samples, step_width
 from edgernn.errors import EdgernnError
 from edgernn.importers.reading import read_model
 from edgernn.ir.graph import Array
+from edgernn.ir.interpret import Sequences
 from edgernn.ir.model import Model
 from edgernn.passes.calibrate import calibrate
 from edgernn.passes.cell_range import tighten_cells
 from edgernn.passes.held_out import HeldOut
-from edgernn.passes.search import cheapest
+from edgernn.passes.search import BoundNotMet, cheapest
 from edgernn.report import page
 from edgernn.runtime.folder import FORMAT_VERSION, GRAPHS, MANIFEST, fingerprint, pack_plan, seal
 
 FORMATS = ("c", "tflite", "onnx")
 PRECISIONS = ("auto", "int8", "int16")
 MAX_WINDOW = 1_000_000
+_FEW_COUNTS = 200  # over a channel's range: rounding to so few costs about 1% by itself
 
 
 def _formats(asked: str | Sequence[str]) -> list[str]:
@@ -76,6 +78,18 @@ def _input_scale(model: Model, given: float | Sequence[float] | None) -> Array |
     if wrong := [port for port in ports if len(scale) not in (1, port.size)]:
         raise EdgernnError(f"--input-scale takes one number or {wrong[0].size}, one a channel, and got {len(scale)}.")
     return scale.astype(np.float64)
+
+
+def _too_few_counts(model: Model, sequences: Sequences, scale: Array | None) -> str:
+    """Coarse inputs show as an error in the first layer, which is not where to look."""
+    for ranges in calibrated_ranges(model, sequences).values() if scale is not None else ():
+        counts = np.subtract(ranges["high"], ranges["low"]) / scale
+        if coarse := [channel for channel, span in enumerate(counts) if 0 < span < _FEW_COUNTS]:
+            return (
+                f"\nThe likely cause is --input-scale, at which channel {coarse[0]} spans only "
+                f"{counts[coarse[0]]:.3g} counts. Give the sensor's units for one count, and data in those units."
+            )
+    return ""
 
 
 def _calibration_source(path: Path | None, calib: Any) -> Any:
@@ -126,11 +140,16 @@ def export(
     scale, calib = _input_scale(source, input_scale), _calibration_source(path, calib)
     sequences = read_samples(calib, source, "train").inputs
     called = str(calib) if isinstance(calib, str | PathLike) else "the calibration data"
+    if window or not source.card.task:  # what `train` saved is as long as what the model will meet
+        sequences = holding_out.joined_to_window(source, sequences, called)
     calibrating, measuring = holding_out.split(source, sequences, called)
     calibration, held_out = calibrate(source, calibrating, scale), HeldOut(source, measuring)
     tighten_cells(calibration, source, calibrating)
     # The stored graphs always hold an integer model. Without the C, nothing runs it, so no bound applies.
-    choice = cheapest(calibration, held_out, precision if "c" in formats else "int16", max_error)
+    try:
+        choice = cheapest(calibration, held_out, precision if "c" in formats else "int16", max_error)
+    except BoundNotMet as refusal:
+        raise BoundNotMet(f"{refusal}{_too_few_counts(source, calibrating, scale)}") from None
 
     longest = max((len(each) for port in source.inputs if port.timeline for each in sequences[port.name]), default=1)
     plan = Plan(

@@ -10,6 +10,7 @@ from edgernn.ir.model import Model
 HELD_OUT_ONE_IN = 4
 _FEWEST_SEQUENCES = 8  # a recording is cut into at least this many pieces, so that both parts see all of it
 _SHORTEST_PIECE, _LONGEST_PIECE = 16, 2048
+_MUCH_LONGER = 1.5
 # More calibration than this changes nothing but the wait: (steps, multiplies), and never fewer than the last.
 _MOST_STEPS, _MOST_MULTIPLIES, _ENOUGH_STEPS = 65_536, 4e10, 8192
 
@@ -44,6 +45,19 @@ def _in_pieces(model: Model, sequences: Sequences) -> Sequences:
         name: [piece for sequence, count in zip(each, counts, strict=True) for piece in np.array_split(sequence, count)]
         for name, each in sequences.items()
     }
+
+
+def joined_to_window(model: Model, sequences: Sequences, source: str) -> Sequences:
+    """Put sequences end to end if the window is much longer: the state grows, and errors build up, with length."""
+    axes, lengths = {port.timeline and port.timeline.axis for port in model.inputs}, _lengths(model, sequences)
+    if not model.window or not model.streams or len(axes) > 1 or model.window < _MUCH_LONGER * lengths.max():
+        return sequences
+    if (count := lengths.sum() // model.window) < 2:
+        raise EdgernnError(
+            f"{source} has {lengths.sum():,} steps in all, and it takes two windows of {model.window:,} to measure "
+            "the error.\nGive more data, or a shorter --window."
+        )
+    return {name: np.split(np.vstack(each)[: count * model.window], count) for name, each in sequences.items()}
 
 
 def _within_budget(indices: Array, lengths: Array, steps: float) -> Array:

@@ -18,6 +18,7 @@ from edgernn.errors import EdgernnError
 SUFFIXES = (".npz", ".npy")
 IN_MEMORY_BYTES = 256 << 20
 MAX_COMPRESSION = 200  # sensor data packs some ten times; a member that is large and packs like this is a bomb
+LARGE_INPUT_BYTES = 16 << 20  # inputs count as large sooner than labels, which may well pack like a bomb
 LENGTHS = "_lengths"  # `x` holds sequences end to end if there is an `x_lengths`
 _BAD_HEADER = (OverflowError, SyntaxError, TypeError, tokenize.TokenError)
 _DAMAGE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, *_BAD_HEADER)
@@ -60,10 +61,13 @@ class Arrays(Mapping[str, Any]):
         return name in self._saved_as
 
     def __getitem__(self, name: str) -> Any:
+        return self._load(name, IN_MEMORY_BYTES)
+
+    def _load(self, name: str, large: int) -> Any:
         name = self._saved_as[name]
         if name not in self._loaded:
             with self._reading(name):
-                self._loaded[name] = self._read_member(name + ".npy")
+                self._loaded[name] = self._read_member(name + ".npy", large)
         return self._loaded[name]
 
     def first_of(self, *names: str) -> str:
@@ -74,7 +78,7 @@ class Arrays(Mapping[str, Any]):
 
     def numbers(self, name: str) -> np.ndarray | list[np.ndarray]:
         """One array of finite numbers, or a list of them where their lengths differ."""
-        value = self[name]
+        value = self._load(name, LARGE_INPUT_BYTES)
         if isinstance(value, list | tuple) and len({len(one) for one in value if hasattr(one, "__len__")}) > 1:
             return [self._checked(one, f"{name}[{index}]") for index, one in enumerate(value)]
         array = self._checked(value, name)
@@ -107,7 +111,7 @@ class Arrays(Mapping[str, Any]):
             done += len(block)
         return array
 
-    def _read_member(self, member: str) -> np.ndarray:
+    def _read_member(self, member: str, large: int) -> np.ndarray:
         with zipfile.ZipFile(self.source) as archive, archive.open(member) as stream:
             info = archive.getinfo(member)
             version = np.lib.format.read_magic(stream)
@@ -117,10 +121,10 @@ class Arrays(Mapping[str, Any]):
             shape, fortran, dtype = read_header(stream)
             if dtype.hasobject:
                 raise ValueError("it holds pickled Python objects, which could run code")
+            if info.file_size > max(large, MAX_COMPRESSION * info.compress_size):
+                raise ValueError(f"it would unpack to {info.file_size:,} bytes, over {MAX_COMPRESSION} times its size")
             if info.file_size <= IN_MEMORY_BYTES:
                 return np.frombuffer(stream.read(), dtype).reshape(shape, order="F" if fortran else "C")
-            if info.file_size > MAX_COMPRESSION * info.compress_size:
-                raise ValueError(f"it would unpack to {info.file_size:,} bytes, over {MAX_COMPRESSION} times its size")
             with tempfile.TemporaryFile() as unpacked:
                 shutil.copyfileobj(stream, unpacked)
                 unpacked.flush()

@@ -12,6 +12,7 @@ from edgernn.card import Card
 from edgernn.ir.builder import TIME, Builder
 from edgernn.ir.interpret import run
 from edgernn.ir.model import Port
+from edgernn.layers.recurrent import Cell, lstm
 from edgernn.runtime.answers import pcm_blocks
 from tests.device.plans import export_to
 from tests.exports import command
@@ -104,3 +105,24 @@ def test_a_models_file_name_need_not_be_utf8(tmp_path):
     with patch("edgernn.api.exporting.read_model", return_value=SCORER):
         edgernn.export("caf\udce9.keras", tmp_path, X, precision="int16", format="c")
     assert edgernn.inspect(tmp_path)["source"].startswith("caf\ufffd")
+
+
+def export_of(source, folder, calib, **options):
+    with patch("edgernn.api.exporting.read_model", return_value=source):
+        return edgernn.export(source, folder, calib, format="c", **options)
+
+
+def test_a_window_longer_than_the_calibration_sequences_is_calibrated_at_its_own_length(tmp_path):
+    g, rng = Builder(), np.random.default_rng(0)
+    with g.layer("lstm"):  # its gates stay open, so its cell grows with every step
+        weights = Cell(rng.normal(0, 0.002, (16, 3)), np.zeros((16, 4)), np.repeat([0, 9, 0.01, 0], 4))
+        counter = g.build({"y": lstm(g, g.input(Port("x", 3, TIME)), weights)[0]})
+    export_of(counter, tmp_path, noise(3, 200, 10), window=200)
+    assert edgernn.verify(tmp_path, noise(3, 4, 200, seed=5))["error"] < 0.01
+    with pytest.raises(edgernn.EdgernnError, match="two windows of 200"):
+        export_of(counter, tmp_path, X, window=200)
+
+
+def test_a_coarse_input_scale_is_named_as_the_cause(tmp_path):
+    with pytest.raises(edgernn.EdgernnError, match="--input-scale, at which channel 1 spans"):
+        export_of(SCORER, tmp_path, X, input_scale=[0.001, 1, 0.001])

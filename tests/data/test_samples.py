@@ -83,7 +83,10 @@ def test_what_is_large_stays_on_disk(tmp_path, monkeypatch):
     read = arrays.Arrays(saved(tmp_path, x=np.asfortranarray(X)))["x"]
     assert isinstance(read.base, np.memmap)
     np.testing.assert_array_equal(read, X)
-    np.savez_compressed(tmp_path / "bomb.npz", x=np.zeros((1000, 100, 3)))
+
+
+def test_a_small_file_that_unpacks_to_millions_of_sequences_is_refused(tmp_path):
+    np.savez_compressed(tmp_path / "bomb.npz", x=np.zeros((6_000_000, 1, 3), np.int8))
     with pytest.raises(EdgernnError, match="would unpack to"):
         read_samples(tmp_path / "bomb.npz", model(), "train")
 
