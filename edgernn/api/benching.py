@@ -93,8 +93,11 @@ def bench(
         raise EdgernnError("the host is timed in nanoseconds, so --cycles needs a --target or a --port.")
     if budget:
         chosen.require_tools()  # an estimate does not prove that a budget is kept
-    plan = open_export(folder).plan
+    export = open_export(folder)
+    plan = export.plan
     cost, name = _on_board(plan, port) if port else (_on_target(plan, chosen), chosen.name)
+    if "c" not in export.manifest["formats"]:
+        cost.notes.append(f"{folder} has no C. These are the figures of the C that --format c would write at int16.")
     if cost.unit == "instructions":
         cost.notes.append(f"No timing table is published for {name}. For its cycles, use --port with a board.")
 

@@ -138,7 +138,7 @@ def export(
     width = step_width(calib) if is_onnx and calib is not None else None
     source = _with_window(read_model(model, window, width, scalars), window, hop)
     scale, calib = _input_scale(source, input_scale), _calibration_source(path, calib)
-    sequences = read_samples(calib, source, "train").inputs
+    sequences: Sequences = read_samples(calib, source, "train").inputs
     called = str(calib) if isinstance(calib, str | PathLike) else "the calibration data"
     if window or not source.card.task:  # what `train` saved is as long as what the model will meet
         sequences = holding_out.joined_to_window(source, sequences, called)

@@ -1,7 +1,7 @@
 """What `edgernn run` prints: one line out for each line in."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from edgernn.errors import EdgernnError
 from edgernn.ir.graph import Array
 from edgernn.runtime.answers import Sample, answers, pcm_blocks, table_samples, text_answers
 from edgernn.runtime.folder import Export
-from edgernn.runtime.stream import Stream
+from edgernn.runtime.stream import Signature, Stream
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,20 @@ class Reading:
     seed: int
 
 
-def recordings(export: Export, data: str) -> Iterator[Iterable[Sample]]:
+def _filling_in_counts(signature: Signature) -> Signature:
+    """What stands for a missing first value must be in the table's units too."""
+    if not (table := signature.card.table):
+        return signature
+    fill = signature.inputs[0].to_integers(np.array(table["fill"])).tolist()
+    return replace(signature, card=replace(signature.card, table=table | {"fill": fill}))
+
+
+def recordings(export: Export, data: str, counts: bool) -> Iterator[Iterable[Sample]]:
     """A table or a pipe is one recording. Each sequence of an array file is one, and so is each table of a folder."""
     if not holds_arrays(data):
         tables = [data] if data == "-" else table_files(Path(data), "test")
-        yield from (table_samples(export.signature, str(table)) for table in tables)
+        signature = _filling_in_counts(export.signature) if counts else export.signature
+        yield from (table_samples(signature, str(table)) for table in tables)
         return
     from edgernn.data.samples import whole_sequences
 
@@ -60,7 +69,7 @@ def lines_for(export: Export, stream: Stream, data: str, reading: Reading) -> It
         yield from text_answers(stream, text_lines_of(card, data), reading.length, reading.temperature, reading.seed)
     else:
         scaled = [port for port in export.plan.model.inputs if reading.counts and port.scale]
-        for samples in recordings(export, data):
+        for samples in recordings(export, data, reading.counts):
             if scaled:
                 samples = (each | {port.name: port.to_real(each[port.name]) for port in scaled} for each in samples)
             yield from answers(stream, samples, reading.ends)

@@ -126,3 +126,17 @@ def test_a_window_longer_than_the_calibration_sequences_is_calibrated_at_its_own
 def test_a_coarse_input_scale_is_named_as_the_cause(tmp_path):
     with pytest.raises(edgernn.EdgernnError, match="--input-scale, at which channel 1 spans"):
         export_of(SCORER, tmp_path, X, input_scale=[0.001, 1, 0.001])
+
+
+def test_bench_says_when_it_measures_c_that_the_folder_lacks(tmp_path):
+    with patch("edgernn.api.exporting.read_model", return_value=SCORER):
+        edgernn.export(SCORER, tmp_path, X, format="onnx")
+    assert any("has no C" in note for note in edgernn.bench(tmp_path)["notes"])
+
+
+def test_counts_and_units_agree_on_a_missing_first_value(tmp_path):
+    table = {"time": [], "groups": [], "columns": [*"abc"], "has_header": True, "fill": [1.5, 0, 0]}
+    export_to(tmp_path, replace(SCORER, card=Card(features=[*"abc"], table=table)), input_scale=2**-10)
+    (tmp_path / "units.csv").write_text("a,b,c\n,1,2\n1,1,2\n")
+    (tmp_path / "counts.csv").write_text("a,b,c\n,1024,2048\n1024,1024,2048\n")
+    assert lines(tmp_path, tmp_path / "counts.csv", "--counts") == lines(tmp_path, tmp_path / "units.csv")
