@@ -21,10 +21,10 @@ from edgernn.runtime.folder import Export, open_export
 from edgernn.runtime.loading import open_stream
 
 
-def _is_classifier(model: Model, has_accuracy: bool) -> bool:
+def _is_classifier(model: Model, metrics: dict[str, float]) -> bool:
     if model.card.task:
         return model.card.task != "forecast"
-    return has_accuracy or ends_in_probabilities(model)
+    return "accuracy" in metrics if metrics else ends_in_probabilities(model)
 
 
 def _outside_calibration(export: Export, inputs: Sequences) -> list[dict[str, Any]]:
@@ -130,7 +130,7 @@ def verify(
             f"The data's targets are not scored: they are missing, or fit no output of shape {got[first][0].shape}. "
             "Classes count from 0."
         )
-    if _is_classifier(source, "accuracy" in metrics):
+    if _is_classifier(source, metrics):
         agreed = best_classes(got[first], threshold) == best_classes(expected[first], threshold)
         result["agreement"] = float(agreed.mean())
     if on_host and "tflite" in formats:

@@ -140,3 +140,11 @@ def test_counts_and_units_agree_on_a_missing_first_value(tmp_path):
     (tmp_path / "units.csv").write_text("a,b,c\n,1,2\n1,1,2\n")
     (tmp_path / "counts.csv").write_text("a,b,c\n,1024,2048\n1024,1024,2048\n")
     assert lines(tmp_path, tmp_path / "counts.csv", "--counts") == lines(tmp_path, tmp_path / "units.csv")
+
+
+def test_a_sigmoid_that_forecasts_is_no_classifier(tmp_path):
+    g = Builder()
+    with g.layer("dense"):
+        export_to(tmp_path, g.build({"y": g.sigmoid(g.linear(np.ones((1, 3)), g.input(Port("x", 3, TIME))))}))
+    result = edgernn.verify(tmp_path, {"x": X, "target": np.full((12, 10, 1), 0.3)})
+    assert "mae" in result["metrics"] and "agreement" not in result
