@@ -86,14 +86,10 @@ def _record(model: Model, inputs: Sequences, moments: list[dict[tuple[int, ...],
     return recorders
 
 
-def runs_without_end(model: Model) -> bool:
-    sums_up_a_clip = not model.outputs[0].timeline and (model.card.task or model.inputs[0].kind == "token")
-    return model.streams and not model.window and not sums_up_a_clip
-
-
 def long_rollouts(model: Model, inputs: Sequences) -> Sequences | None:
     """Short sequences end to end, for a model that may run on an endless stream: its state will grow further."""
-    if not runs_without_end(model) or not all(port.timeline for port in model.inputs):
+    sums_up_a_clip = not model.outputs[0].timeline and (model.card.task or model.inputs[0].kind == "token")
+    if not model.streams or model.window or sums_up_a_clip or not all(port.timeline for port in model.inputs):
         return None
     lengths = [len(each) for each in inputs[model.inputs[0].name]]
     if max(lengths) * 2 > min(sum(lengths), LONG_ROLLOUT_STEPS):

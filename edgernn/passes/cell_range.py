@@ -12,13 +12,13 @@ _WORTHWHILE = 0.9  # of the error, for giving up half of the range
 
 
 def tighten_cells(calibration: Calibration, source: Model, sequences: Sequences) -> None:
-    """Halve each wide cell's range for as long as that lowers the error on these calibration sequences."""
-    if not any(calibration.wide_cells):
+    """Halve the range of each wide cell that cannot be refined, for as long as that lowers the error."""
+    if all(cell.parts for cells in calibration.wide_cells for cell in cells):
         return
     probe, limits = HeldOut(source, sequences).hardest, calibration.cell_limits
     least = probe.error(quantize(calibration, "int16"))
     for stage, cells in enumerate(calibration.wide_cells):
-        for cell in cells:
+        for cell in (cell for cell in cells if not cell.parts):
             reach = 2.0 ** (15 - finest_exponent(HEADROOM * calibration.peaks[stage][cell.nodes].max()))
             while reach > NARROWEST:
                 limits[stage, cell.state] = reach / 2

@@ -1,8 +1,8 @@
 """An LSTM's cell, the one value for which 16 bits can be too few.
 
 A few cells reach 100, where their tanh has long been 1. Room for them leaves every cell so coarse that a slow one
-stops moving: a change under half a count is rounded away at each step. `cell_range.py` lets the few saturate where
-that costs less. Where range and resolution both matter, a refined cell keeps what rounding left out in a second state.
+stops moving: a change under half a count is rounded away at each step. So a wide cell is refined: a second state
+keeps what rounding left out. One that is masked cannot be, and `cell_range.py` lets the few saturate instead.
 """
 
 from dataclasses import dataclass, replace

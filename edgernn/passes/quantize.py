@@ -35,12 +35,6 @@ def matrices(model: Model) -> dict[Matrix, list[int]]:
     return {(stage, members[0]): members for (stage, _), members in found.items()}
 
 
-def refinable(calibration: Calibration) -> set[Matrix]:
-    """The matrices, and the cells that can keep a second state, by their first."""
-    cells = [(stage, cell.state) for stage, found in enumerate(calibration.wide_cells) for cell in found if cell.parts]
-    return {*matrices(calibration.model), *cells}
-
-
 class GraphQuantizer:
     """Emits the integer form of one graph. `yielded[i]` is the integer node that stands for float node `i`."""
 
@@ -58,11 +52,9 @@ class GraphQuantizer:
         self.proved = prove_bounds(self.source, {name: bounds for name, (_, bounds) in arriving.items()})
         peaks = calibration.peaks[stage]
         reaches = np.array([reach_of(*each) for each in zip(self.source.nodes, peaks, self.proved, strict=True)])
-        refined_cells = {
-            cell.nodes[-1]: cell for cell in calibration.wide_cells[stage] if (stage, cell.state) in refined
-        }
+        refined_cells = {cell.nodes[-1]: cell for cell in calibration.wide_cells[stage] if cell.parts}
         for cell in calibration.wide_cells[stage]:
-            if cell.nodes[-1] in refined_cells:
+            if cell.parts:
                 reaches[cell.nodes] *= REFINED_HEADROOM
             else:
                 reaches[cell.nodes] = reaches[cell.nodes].clip(
@@ -185,5 +177,5 @@ def assemble(calibration: Calibration, done: list[GraphQuantizer]) -> Model:
 
 
 def quantize(calibration: Calibration, precision: str, refined: Collection[Matrix] = ()) -> Model:
-    """`precision` is "int8" or "int16". Refining gives a product a residual matrix, a table 16 bits, a cell 32."""
+    """`precision` is "int8" or "int16". Refining gives a product a residual matrix, and a table 16 bits."""
     return assemble(calibration, quantize_graphs(calibration, precision, refined))

@@ -8,15 +8,14 @@ import numpy as np
 
 from edgernn.errors import EdgernnError
 from edgernn.ir.model import Model
-from edgernn.passes.calibrate import Calibration, runs_without_end
+from edgernn.passes.calibrate import Calibration
 from edgernn.passes.error import error_by_layer
 from edgernn.passes.held_out import Errors, HeldOut
-from edgernn.passes.quantize import Matrix, matrices, quantize, quantize_graphs, refinable
+from edgernn.passes.quantize import Matrix, matrices, quantize, quantize_graphs
 
 # The held-out sequences are a sample, and data in the field differs. A form that only just passes is a last resort.
 MARGIN = 0.8
 _MOST_RUNGS = 6  # of refinement that are measured in full
-_CELL_COST = 25  # of refining one unit's cell, in multiplies
 
 Measure = Callable[[Model, HeldOut], Errors]
 
@@ -41,37 +40,28 @@ class BoundNotMet(EdgernnError):
     pass
 
 
-def _cells(calibration: Calibration) -> list[Matrix]:
-    return sorted(refinable(calibration) - matrices(calibration.model).keys())
-
-
-def _groups(calibration: Calibration) -> list[tuple[list[Matrix], int]]:
-    """What is refined together, and its number of weights: a layer's matrices of one shape, or a cell."""
-    model = calibration.model
+def _groups(model: Model) -> list[tuple[list[Matrix], int]]:
+    """What is refined together, and its number of weights: a layer's matrices of one shape."""
     groups: dict[Any, list[Matrix]] = {}
     for (stage, first), members in matrices(model).items():
         node = model.graphs[stage].nodes[first]
         size = len(members) * node["weights" if node.op == "linear" else "table"].size
         groups.setdefault((node.layer, node.op, size), []).append((stage, first))
-    return [
-        *((group, size * len(group)) for (_, _, size), group in groups.items()),
-        *(
-            ([(stage, state)], _CELL_COST * model.graphs[stage].nodes[state].size)
-            for stage, state in _cells(calibration)
-        ),
-    ]
+    return [(group, size * len(group)) for (_, _, size), group in groups.items()]
 
 
 def _by_sensitivity(calibration: Calibration, held_out: HeldOut) -> list[tuple[list[Matrix], float]]:
     """The squared error that each group's rounding adds; first those that add most for their size."""
     if "sensitivity" not in calibration.cache:
-        everything, probe = refinable(calibration), held_out.hardest
+        everything, probe = set(matrices(calibration.model)), held_out.hardest
 
         def squared_error_without(group: list[Matrix]) -> float:
             return max(probe.errors(quantize(calibration, "int16", everything - set(group)))) ** 2
 
         floor = squared_error_without([])
-        added = [(group, max(squared_error_without(group) - floor, 0), size) for group, size in _groups(calibration)]
+        added = [
+            (group, max(squared_error_without(group) - floor, 0), size) for group, size in _groups(calibration.model)
+        ]
         calibration.cache["sensitivity"] = [each[:2] for each in sorted(added, key=lambda each: -each[1] / each[2])]
     return list(calibration.cache["sensitivity"])
 
@@ -114,11 +104,7 @@ def cheapest(
     """
     aim, automatic = _margin(held_out) * max_error, precision == "auto"
 
-    # How far a cell counts up in the field is not known, and its drift shows too seldom to be measured reliably.
-    cells = _cells(calibration) if automatic and runs_without_end(calibration.model) else []
-
     def attempt(precision: str, refined: tuple[Matrix, ...] = ()) -> Choice:
-        refined = tuple(sorted({*refined, *cells}))
         model = quantize(calibration, precision, refined)
         errors = measure(model, held_out)
         risk = max(errors)
@@ -130,10 +116,10 @@ def cheapest(
         if not floor or floor.precision == "int8":
             yield attempt("int8")
         yield (plain := attempt("int16", floor.refined if floor else ()))
-        finest = attempt("int16", tuple(sorted(refinable(calibration))))
+        finest = attempt("int16", tuple(matrices(calibration.model)))
         if finest.error <= max_error:
             for refined in _refinements(calibration, held_out, plain.risk / max(aim, finest.risk)):
-                if {*refined, *cells} > set(plain.refined):
+                if len(refined) > len(plain.refined):
                     yield attempt("int16", refined)
         yield finest
 

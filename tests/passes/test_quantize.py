@@ -15,7 +15,7 @@ from edgernn.layers.recurrent import Cell, lstm
 from edgernn.passes.calibrate import calibrate
 from edgernn.passes.cell_range import tighten_cells
 from edgernn.passes.held_out import HeldOut
-from edgernn.passes.quantize import matrices, quantize, refinable
+from edgernn.passes.quantize import matrices, quantize
 from edgernn.passes.rounding import Rounder
 from edgernn.passes.search import BoundNotMet, cheapest
 from edgernn.passes.statistics import Moments
@@ -156,11 +156,12 @@ def test_auto_is_not_misled_by_a_classifier_that_is_sure_of_its_calibration_data
     assert unsure.error(cheapest(calibration, held_out, "auto", 0.005).model) < 0.005
 
 
-def test_one_cell_that_runs_away_does_not_stall_the_slow_ones():
+def test_one_cell_that_runs_away_does_not_stall_the_slow_ones_of_a_masked_layer():
     def body(g, x, rng):
         bias = np.repeat([-3.0, 4.5, 0, 2], 6)
         bias[[0, 6, 12]] = 9  # the first unit adds one at every step and never forgets
-        return g.last(lstm(g, x, Cell(random_matrix(rng, 24, 4) / 4, np.zeros((24, 6)), bias))[0])
+        cell = Cell(random_matrix(rng, 24, 4) / 4, np.zeros((24, 6)), bias)
+        return g.last(lstm(g, x, cell, mask=g.elementwise("greater", g.reduce_max(x), -9))[0])
 
     model, x = replace(network(body), steps=200), np.repeat(noise(4, 48, 1), 200, axis=1)
     calibration, held_out = prepared(model, x)
@@ -179,5 +180,5 @@ def test_a_refined_cell_has_both_range_and_resolution_on_an_endless_stream():
     model = network(body)
     calibration = calibrate(model, {"x": np.repeat(noise(4, 40, 1), 200, axis=1)})
     stream = HeldOut(model, {"x": np.repeat(noise(4, 2, 10, seed=2), 200, axis=1)})
-    coarse = stream.error(quantize(calibration, "int16", matrices(calibration.model)))
-    assert stream.error(quantize(calibration, "int16", refinable(calibration))) < coarse / 20
+    coarse = stream.error(quantize(replace(calibration, wide_cells=[[]]), "int16", matrices(calibration.model)))
+    assert stream.error(quantize(calibration, "int16", matrices(calibration.model))) < coarse / 20
