@@ -10,7 +10,7 @@ from edgernn.backends.c.fusion import Fusion, Sweep
 from edgernn.backends.c.layouts.dsp import sparse_run
 from edgernn.backends.c.layouts.rows import SPARSE_COLUMNS, SPARSE_ROWS
 from edgernn.backends.c.memory import find_homes
-from edgernn.backends.c.products import Product, group_products, kept_share, least_block
+from edgernn.backends.c.products import Product, block_units, group_products, kept_share, wanted_block
 from edgernn.backends.lifetimes import Lifetime, share
 from edgernn.ir.fixed import TABLE_INPUTS
 from edgernn.ir.graph import Graph, Node
@@ -90,7 +90,7 @@ class _Counter:
 
     def _products(self, products: list[Product], time: Counts, scratch: int) -> None:
         flash, stack, tile, units = self.work.flash, self.work.stack, self.tile, products[0].gates[0].size
-        block = max(tile["BLOCK"], least_block(products))
+        block = block_units(wanted_block(products), tile["BLOCK"])
         for product in products:
             self._product(product, block, time)
         sizes = [self.nodes[part].size for part in {part for product in products for part in product.operands}]

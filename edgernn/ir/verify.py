@@ -18,6 +18,7 @@ from edgernn.ir.schedule import Timeline
 
 MAX_SIZE = 1 << 24  # elements of one value, and steps of one clock
 INT32_MAX = 2**31 - 1
+LARGEST_SUM = 2**31 - 2**25  # a little short of 32 bits, so that two rows packed as 256 * one + other fit 40
 
 _OPERANDS = {
     **dict.fromkeys(ELEMENTWISE, 1),
@@ -118,7 +119,7 @@ def _check_integer(node: Node, inputs: list[Node]) -> None:
         _require(_array(multiplier, (node.size,), np.int16) and multiplier.min() > 0, "multipliers are positive int16")
         _require(len({x["bits"] for x in inputs}) == 1, "operands have one width")
         sums = largest_sums(weights, node["bias"], inputs[0]["bits"])
-        _require(sums.max() <= INT32_MAX, "no accumulator can overflow")
+        _require(sums.max() <= LARGEST_SUM, "no accumulator can overflow")
         scaled = ((sums * multiplier >> 16) + 1) << max(-node["shift"], 0)
         _require(scaled.max() <= INT32_MAX, "no result can overflow before it saturates")
 

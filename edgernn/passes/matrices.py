@@ -8,7 +8,7 @@ import numpy as np
 
 from edgernn.ir.fixed import OPERAND_BITS
 from edgernn.ir.graph import Array, Graph, Node
-from edgernn.ir.verify import INT32_MAX, largest_sums
+from edgernn.ir.verify import INT32_MAX, LARGEST_SUM, largest_sums
 from edgernn.passes.rounding import Rounder
 
 _INT8_HEADROOM = 1.1  # each further bit of it would double an int8 operand's noise
@@ -80,7 +80,7 @@ class Rows:
     def attrs(self, result_exponent: int) -> dict[str, Any]:
         """Half a count of the result goes into the bias, so that the kernel's truncation rounds."""
         shift = self.exponent - 16 - result_exponent
-        room = INT32_MAX - largest_sums(self.weights, self.bias, self.bits)
+        room = LARGEST_SUM - largest_sums(self.weights, self.bias, self.bits)
         half = np.minimum(np.rint(2.0 ** (15 + max(shift, 0)) / self.multiplier), room)
         bias = (self.bias + half).astype(np.int32)
         return {"weights": self.weights, "bias": bias, "multiplier": self.multiplier, "shift": shift}
@@ -121,7 +121,7 @@ def round_products(products: list[tuple[Array, Array]], results: list[int], roun
         scales = multiplier * unit
         exact = weights / scales[:, None].astype(np.float32)
         whole_bias = np.rint(bias / scales + (exact - rounded) @ rounder.mean).astype(np.int64)
-        overflows = largest_sums(rounded, whole_bias, bits) > INT32_MAX
+        overflows = largest_sums(rounded, whole_bias, bits) > LARGEST_SUM
         if not overflows.any():
             return [
                 Rows(rounded[span], whole_bias[span], multiplier[span], exponent, bits)

@@ -40,6 +40,13 @@
 #define ERNN_UNROLL(times)
 #endif
 
+/* Stands before the loop over a large layer's lanes. */
+#ifdef ERNN_LANE_PASSES
+#define ERNN_UNROLL_LANES ERNN_UNROLL(ERNN_LANE_PASSES)
+#else
+#define ERNN_UNROLL_LANES
+#endif
+
 /* On a 32-bit core: the value is complete here, in a register. This stops a compiler from starting so much work at
  * once that it runs out of registers, and from turning a loop into a call of a C library that copies byte by byte. */
 #if defined(__GNUC__) && __SIZEOF_POINTER__ == 4
@@ -82,11 +89,19 @@
 #define ERNN_LAST_COLUMNS_8(size) ERNN_COLUMNS_8(size)
 #define ERNN_LAST_COLUMNS_16(size) ERNN_COLUMNS_16(size)
 #endif
-/* The units in a block, for a layer that can spare the stack for `least`. */
-#define ERNN_BLOCK_OF(least) (ERNN_BLOCK > (least) ? ERNN_BLOCK : (least))
+/* The units in a block, for a layer that can spare the stack for `wanted`: a multiple of ERNN_BLOCK. */
+#define ERNN_BLOCK_OF(wanted) (ERNN_BLOCK > (wanted) ? ERNN_BLOCK : (wanted) / ERNN_BLOCK * ERNN_BLOCK)
 /* The room for the results of `gates` products over one block of a layer's `units`. */
 #define ERNN_BLOCK_ROWS(gates, units, block) \
     ERNN_ROUND_UP((gates) * ((units) < (block) ? (units) : (block)), ERNN_TILE_ROWS)
+/* The arrays of a block's results. As one object, they let a loop over single lanes walk them with one pointer. */
+#if defined(ERNN_LANES) && ERNN_LANES == 1
+#define ERNN_RESULTS(arrays) struct { arrays } results;
+#define ERNN_RESULT(array) results.array
+#else
+#define ERNN_RESULTS(arrays) arrays
+#define ERNN_RESULT(array) array
+#endif
 
 /* How many of `size` elements lie in the run of `step` that starts `at`: a constant wherever it can be. */
 ERNN_INLINE size_t ernn_span(size_t size, size_t at, size_t step)

@@ -5,6 +5,7 @@
  *
  * - Rows are stored in pairs, a halfword being 256 * odd row + even row, which SMLAD takes as it is. Less the even
  *   row's sum, that gives 256 times the odd row's. It needs a 64-bit sum if a row's own has more than 24 bits.
+ *   The high word of that is added to the even row's register, and they come apart at the end.
  * - The even row uses Winograd's inner product, (x2 + w0)(x0 + w2) = w0 x0 + w2 x2 + x0 x2 + w0 w2, since SXTAB16
  *   unpacks a weight and adds it in one instruction. The products of weights are taken from the bias at export, and
  *   those of operands are the `term` that ernn_narrow returns.
@@ -16,12 +17,13 @@
 #define ERNN_DSP_H
 
 #define ERNN_LANES 1
-#define ERNN_BLOCK 8
+#define ERNN_BLOCK 4
 #define ERNN_TILE_ROWS 4
 #define ERNN_TILE_COLUMNS_8 4
 #define ERNN_TILE_COLUMNS_16 4
 #define ERNN_LAST_TILE_COLUMNS 2
 #define ERNN_ALIGNMENT 4
+#define ERNN_LANE_PASSES 4
 
 #include "common.h"
 #include "tables.h"
@@ -50,6 +52,24 @@ ERNN_INLINE int32_t ernn_tanh(int32_t x)
 ERNN_INLINE int32_t ernn_sigmoid(int32_t x)
 {
     return ernn_chord(x, 32768 * 256) >> 1 & 0x7FFF;
+}
+
+#define ERNN_OWN_LOAD_AND_PRODUCT
+
+ERNN_INLINE int32_t ernn_rounded_product(int32_t a, int32_t b, int shift)
+{
+    int32_t sum;
+    __asm__("mla %0, %1, %2, %3" : "=r"(sum) : "r"(a), "r"(b), "r"((INT32_C(1) << shift) >> 1));
+    return sum >> shift;
+}
+
+/* Volatile keeps a loop's loads together, where each after the first takes one cycle. */
+ERNN_INLINE int32_t ernn_load(const int16_t *from, size_t n)
+{
+    int32_t x;
+    (void)n;
+    __asm__ volatile("ldrsh %0, %1" : "=r"(x) : "m"(*from));
+    return x;
 }
 
 #include "scalar_lanes.h"
@@ -104,7 +124,8 @@ ERNN_INLINE uint32_t ernn_narrow(void *operands, const int16_t *x, size_t size, 
     ernn_pair_t *to = (ernn_pair_t *)operands;
     const size_t stretch = size <= 16 ? 4 : 2, rest = size % (4 * stretch);
     uint32_t term = 0;
-    for (const int16_t *const end = x + (size - rest); x != end; x += 4 * stretch, to += 2 * stretch) {
+    ERNN_SETTLE(x); /* or what two layers derive from it waits on the stack between them */
+    for (ernn_pair_t *const end = to + (size - rest) / 2; to != end; x += 4 * stretch, to += 2 * stretch) {
         ERNN_UNROLL(4)
         for (size_t group = 0; group < stretch; group++) {
             term = ernn_narrow_group(to + 2 * group, x + 4 * group, 4, term, multiplier, shift, bits);

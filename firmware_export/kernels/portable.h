@@ -7,7 +7,7 @@
 #define ERNN_PORTABLE_H
 
 #define ERNN_LANES 1           /* values in an ernn_lanes_t */
-#define ERNN_BLOCK 8           /* units whose gates are computed together; a multiple of 8 and of the lanes */
+#define ERNN_BLOCK 8           /* a block's units are a multiple of this: 4, or a multiple of 8 and of the lanes */
 #define ERNN_TILE_ROWS 8       /* a product may write results up to the next multiple of this */
 #define ERNN_TILE_COLUMNS_8 4  /* each part of the operands is padded to a multiple of this */
 #define ERNN_TILE_COLUMNS_16 4 /* the same for operands of more than 8 bits */

@@ -1,7 +1,8 @@
 /* The lane primitives for cores that work on one value at a time.
  *
  * A lane holds a 16-bit value. `saturate` is false where the export proved that the result fits.
- * An instruction set with its own ernn_tanh and ernn_sigmoid defines ERNN_OWN_GATES.
+ * An instruction set with its own ernn_tanh and ernn_sigmoid defines ERNN_OWN_GATES, and one with its own
+ * ernn_rounded_product and ernn_load defines ERNN_OWN_LOAD_AND_PRODUCT.
  */
 #ifndef ERNN_SCALAR_LANES_H
 #define ERNN_SCALAR_LANES_H
@@ -11,12 +12,19 @@
 
 typedef int32_t ernn_lanes_t;
 
+#ifndef ERNN_OWN_LOAD_AND_PRODUCT
+ERNN_INLINE int32_t ernn_rounded_product(int32_t a, int32_t b, int shift)
+{
+    return ernn_round_shift(a * b, shift);
+}
+
 /* `n` lanes, from 1 to ERNN_LANES, at an address that is aligned only as an int16_t is. */
 ERNN_INLINE ernn_lanes_t ernn_load(const int16_t *from, size_t n)
 {
     (void)n;
     return *from;
 }
+#endif
 
 ERNN_INLINE ernn_lanes_t ernn_load_flash(const int16_t *from, size_t n)
 {
@@ -56,7 +64,7 @@ ERNN_INLINE ernn_lanes_t ernn_sub(ernn_lanes_t a, ernn_lanes_t b, bool saturate)
 /* `shift` is in 0..30. */
 ERNN_INLINE ernn_lanes_t ernn_mul(ernn_lanes_t a, ernn_lanes_t b, int shift, bool saturate)
 {
-    return ernn_fit(ernn_round_shift(a * b, shift), saturate);
+    return ernn_fit(ernn_rounded_product(a, b, shift), saturate);
 }
 
 /* `bits` is in 1..15 in both. */
@@ -94,7 +102,7 @@ ERNN_INLINE ernn_lanes_t ernn_select(ernn_lanes_t flag, ernn_lanes_t if_set, ern
 /* share * a + (1 - share) * b, for a share in 0..32767. The difference may need 17 bits. */
 ERNN_INLINE ernn_lanes_t ernn_mix(ernn_lanes_t share, ernn_lanes_t a, ernn_lanes_t b)
 {
-    return b + ernn_round_shift(share * (a - b), 15);
+    return b + ernn_rounded_product(share, a - b, 15);
 }
 
 #ifndef ERNN_OWN_GATES

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 
 from edgernn.backends.c.constants import Constants
 from edgernn.backends.c.fusion import Fusion, Sweep
-from edgernn.backends.c.products import Product, group_products, least_block
+from edgernn.backends.c.products import Product, group_products, wanted_block
 from edgernn.backends.c.text import Lines, Names, block, call, plus, times, word
 from edgernn.ir.graph import Node
 
+UNROLLED_UNITS = 128  # and more, beside whose weights a longer loop over the lanes hardly shows
 _NOUNS = {"add": "sum", "sub": "difference", "mul": "product", "shift": "scaled", "select": "chosen", "mix": "mixed"}
 _NOUNS |= {"max": "larger", "min": "smaller", "greater": "above", "clip": "clipped", "sigmoid": "gate"}
 _NOUNS |= {"tanh": "squashed", "linear": "row", "state": "old", "const": "constant"}
@@ -57,10 +58,11 @@ class LoopWriter:
             return block(f"for (size_t i = 0; i < {size}; i += ERNN_LANES)", self._lane_body())
         narrowing, calls = self._products()
         body = [f"const size_t units = ernn_span({size}, unit, UNITS_AT_ONCE);", *calls]
+        body += ["ERNN_UNROLL_LANES"] * (size >= UNROLLED_UNITS)
         body += block("for (size_t i = 0; i < units; i += ERNN_LANES)", self._lane_body())
         weights = self.constants.add_weights(f"{word(self.sweep.layer)}_weights", self.products)
         loop = block(f"for (size_t unit = 0; unit < {size}; unit += UNITS_AT_ONCE)", body)
-        length = f"enum {{ UNITS_AT_ONCE = ERNN_BLOCK_OF({least_block(self.products)}) }};"
+        length = f"enum {{ UNITS_AT_ONCE = ERNN_BLOCK_OF({wanted_block(self.products)}) }};"
         return block("", [length, *narrowing, f"const uint32_t *w = {weights};", *loop])
 
     def _columns(self, product: Product, operands: tuple[int, ...], stops_short: bool = False) -> str:
@@ -91,9 +93,10 @@ class LoopWriter:
                 narrowing += lines
                 buffers[held] = (name, terms)
             (buffer, terms), at = buffers[held], _find_run(own, held) or 0
-            rows = self.names.new("rows")
+            member = self.names.new("rows")
+            rows = call("ERNN_RESULT", member)
             declarations.append(
-                f"ERNN_ALIGNED int16_t {rows}[ERNN_BLOCK_ROWS({gates}, {self.sweep.size}, UNITS_AT_ONCE)];"
+                f"ERNN_ALIGNED int16_t {member}[ERNN_BLOCK_ROWS({gates}, {self.sweep.size}, UNITS_AT_ONCE)];"
             )
             operands = (
                 plus(buffer, self._columns(product, held[:at])),
@@ -104,7 +107,7 @@ class LoopWriter:
             calls.append(f"w = {call(kernel, rows, times(gates, 'units'), 'w', *operands, *scaling)};")
             for gate, index in enumerate(product.indices):
                 self.results[index] = plus(plus(rows, times(gates, "i")), gate and times(gate, "n"))
-        return narrowing, declarations + calls
+        return narrowing, ["ERNN_RESULTS(", *(f"    {line}" for line in declarations), ")", *calls]
 
     def _define(self, lines: Lines, key: object, op: str, expression: str) -> str:
         self.lanes[key] = name = self.names.new(_NOUNS.get(op, "value"))

@@ -91,13 +91,13 @@ class Product:
         sum_bits = int(largest_sums(weights, bias, self.bits).max()).bit_length() + 1
         return Rows(weights, bias, multiplier, self.bits, sum_bits, self.shift)
 
-    def blocks(self, instruction_set: InstructionSet, least: int) -> Iterator[bytes]:
+    def blocks(self, instruction_set: InstructionSet, wanted: int) -> Iterator[bytes]:
         """The weights of each call. Its rows take the gates in turn, for as many units at a time as there are lanes."""
         constants, units = instruction_set.constants, self.gates[0].size
         rows = as_stored(self.rows, self.parts, self.sparse, instruction_set)
         order = np.argsort(np.arange(len(rows)) % units // constants["LANES"], kind="stable")
         pack = instruction_set.pack_sparse if self.sparse else instruction_set.pack
-        step = max(constants["BLOCK"], least) * len(self.gates)
+        step = block_units(wanted, constants["BLOCK"]) * len(self.gates)
         return (pack(rows.take(order[at : at + step])) for at in range(0, len(rows), step))
 
 
@@ -117,13 +117,22 @@ def group_products(graph: Graph, indices: list[int]) -> list[Product]:
     return sorted(groups.values(), key=lambda product: -len(product.operands))
 
 
-def least_block(products: list[Product]) -> int:
+def wanted_block(products: list[Product]) -> int:
     """Units for each call: more where the stack that they take is little, beside the layer or in itself."""
     units = products[0].gates[0].size
-    return 32 if units >= 64 or sum(len(each.rows) for each in products) <= 32 else 16 if units >= 32 else 8
+    if units >= 64 or units <= 12 or sum(len(each.rows) for each in products) <= 32:
+        return 32
+    if units >= 32:
+        return 16
+    return 12 if units >= 20 and not any(each.sparse for each in products) else SPARSE_ROWS
+
+
+def block_units(wanted: int, multiple: int) -> int:
+    """As ERNN_BLOCK_OF, where ERNN_BLOCK is `multiple`."""
+    return max(wanted // multiple, 1) * multiple
 
 
 def weight_stream(products: list[Product], instruction_set: InstructionSet) -> Array:
     """Words in the order in which the loop reads them: block by block, and within a block product by product."""
-    calls = zip(*(product.blocks(instruction_set, least_block(products)) for product in products), strict=True)
+    calls = zip(*(product.blocks(instruction_set, wanted_block(products)) for product in products), strict=True)
     return np.frombuffer(b"".join(packed for block in calls for packed in block), np.dtype("<u4"))

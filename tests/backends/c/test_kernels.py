@@ -16,7 +16,7 @@ from edgernn.backends.c.sources import tables
 from edgernn.device.programs import ProgramFailed
 from edgernn.ir.fixed import INTEGER
 from edgernn.ir.graph import Format, Node
-from edgernn.ir.verify import INT32_MAX, largest_sums
+from edgernn.ir.verify import LARGEST_SUM, largest_sums
 from tests.backends.c.cores import CORES, OTHER_BUILDS
 
 HERE = Path(__file__).parent
@@ -43,7 +43,8 @@ class ProductCase:
         return f"{self.rows} rows, parts {self.parts}, sparse={self.sparse}, {self.scaling}, {self.arguments}"
 
 
-def product_case(instruction_set, rng, rows, parts, bits, sparse, extreme):
+def product_case(instruction_set, rng, rows, parts, bits, sparse, extreme, full=False, shift_below=None):
+    """With `full`, the biases take each row as far as the verifier lets a sum go."""
     width, columns = operand_width(bits), sum(parts)
     x = rng.integers(-32768, 32768, columns)
     weights = rng.integers(-127, 128, (rows, columns))
@@ -55,10 +56,13 @@ def product_case(instruction_set, rng, rows, parts, bits, sparse, extreme):
         piece *= np.kron(rng.random((rows, piece.shape[1])) < 0.4, np.ones((8, 4), int))[:rows, : piece.shape[1]]
         piece[8:16] = 0
     bias = rng.integers(-4 << bits + 4, 4 << bits + 4, rows).astype(np.int32)
+    if full:
+        signs = np.where(weights @ np.sign(x) < 0, -1, 1)
+        bias = (signs * (LARGEST_SUM - largest_sums(weights, 0 * bias, bits))).astype(np.int32)
     multiplier = rng.choice([1, 32767, *rng.integers(1, 32768, 6)], rows).astype(np.int16)
     largest = int(largest_sums(weights, bias, bits).max())
-    assert largest <= INT32_MAX
-    shift = largest.bit_length() - int(rng.choice([16, 17, 20, 16, 17, 5]))
+    assert largest <= LARGEST_SUM
+    shift = largest.bit_length() - (shift_below or int(rng.choice([16, 17, 20, 16, 17, 5])))
     narrowing = {"multiplier": 16384, "shift": 29 - bits + int(rng.integers(2)), "bits": bits}
     if rng.random() < 0.6:
         narrowing |= {"multiplier": int(rng.integers(16385, 32768)), "shift": 30 - bits}
@@ -73,7 +77,7 @@ def product_case(instruction_set, rng, rows, parts, bits, sparse, extreme):
 
 def product_cases(instruction_set, rng):
     constants, cases = instruction_set.constants, []
-    tile, block = constants["TILE_ROWS"], min(constants["BLOCK"], 32)
+    tile, block = constants["TILE_ROWS"], min(max(constants["BLOCK"], 8), 32)
     for bits, key in ((8, "TILE_COLUMNS_8"), (15, "TILE_COLUMNS_16")):
         across = max(constants[key], 4)
         rows = cycle([1, max(tile - 1, 2), tile, tile + 1, 3 * block, 2 * tile + 3, 4 * block])
@@ -89,6 +93,10 @@ def product_cases(instruction_set, rng):
             (8, (1100,), False),
         ):
             cases.append(product_case(instruction_set, rng, count, parts, bits, True, extreme))
+    for sparse in (False, True):
+        cases.append(product_case(instruction_set, rng, 40, (6,), 15, sparse, True, full=True, shift_below=16))
+    # Short sums that are shifted left take longer code, which moves where a sparse routine of dsp.h is entered.
+    cases += [product_case(instruction_set, rng, 8, (60,), 8, True, False, shift_below=below) for below in (16, 22)]
     # Operands of other widths, and on each side of what Helium can hold in registers or reach with one offset.
     others = [(21, 12), (30, 6), (48, 15), (64, 15), (96, 8), (112, 8), (200, 8), (4400, 8), (2200, 10)]
     return cases + [product_case(instruction_set, rng, 5, (size,), bits, False, False) for size, bits in others]

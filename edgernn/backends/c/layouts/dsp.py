@@ -8,6 +8,7 @@ from edgernn.ir.graph import Array
 _TILE = 4
 _MOST_SHORT_SUM_BITS = 24
 _SHORT_RUN, _LONG_RUN = 4, 12  # groups of a sparse tile
+_RETURN_CODE, _GROUP_CODE, _AROUND_PAIRS_CODE = 4, 72, 56  # bytes of a sparse routine
 
 
 def _fields(rows: Rows) -> tuple[Array, Array, Array]:
@@ -17,9 +18,9 @@ def _fields(rows: Rows) -> tuple[Array, Array, Array]:
     groups = weights.reshape(len(rows), weights.shape[1] // 4, 4)
     even = bias[::2] - (groups[::2, :, :2] * groups[::2, :, 2:]).sum(axis=(1, 2), dtype=np.int64)
     pairs = 256 * bias[1::2] + bias[::2]
-    sums = np.stack([even, pairs], axis=1).reshape(tiles, _TILE)
     if rows.sum_bits > _MOST_SHORT_SUM_BITS:
-        sums = np.hstack([sums, (pairs >> 32).reshape(tiles, 2)])
+        even += pairs >> 32
+    sums = np.stack([even, pairs], axis=1).reshape(tiles, _TILE)
     halfwords = (256 * groups[1::2] + groups[::2]).astype("<i2").reshape(tiles, 2, groups.shape[1], 4)
     # Rows of padding get a multiplier too, since a word of zero means something else in a sparse tile.
     return sums.astype("<i4"), halfwords.transpose(0, 2, 1, 3), np.maximum(rows.multiplier, 1).reshape(tiles, _TILE)
@@ -36,6 +37,12 @@ def sparse_run(columns: int) -> int:
     return _LONG_RUN if columns > 4 * _LONG_RUN else _SHORT_RUN
 
 
+def _way_back(rows: Rows, groups: int) -> int:
+    """The jump that enters a sparse routine this many groups before the code that finishes a tile."""
+    pair = 10 if rows.sum_bits > _MOST_SHORT_SUM_BITS else 6 if 0 <= rows.shift <= 23 else 7  # wide instructions
+    return -_GROUP_CODE * groups - 2 * 4 * pair - _AROUND_PAIRS_CODE
+
+
 def _sparse_tile(columns: Array, tile: Rows, run: int) -> bytes:
     sums, groups, multipliers = (field[0] for field in _fields(tile))
     skipped = -len(columns) % run if len(columns) else run
@@ -46,11 +53,12 @@ def _sparse_tile(columns: Array, tile: Rows, run: int) -> bytes:
     runs = bytes(4).join(each.tobytes() for each in stored)[absent:]
     stride = sums.nbytes + 4 + stored.shape[1] - absent + multipliers.nbytes
     sums[0:4:2] += stride
-    return (
-        sums.tobytes() + np.array([_LONG_RUN - run + skipped, stride], "<u2").tobytes() + runs + multipliers.tobytes()
-    )
+    jump = _way_back(tile, run - skipped)
+    return sums.tobytes() + np.array([jump, stride], "<i2").tobytes() + runs + multipliers.tobytes()
 
 
 def pack_sparse(rows: Rows) -> bytes:
     run = sparse_run(rows.weights.shape[1])
-    return b"".join(_sparse_tile(*each, run) for each in rows.sparse_tiles(_TILE))
+    # Four sums, the jump to the return, and a step over these 20 bytes and the distance that r0 stays behind.
+    last = np.array([0] * 8 + [_way_back(rows, run) - _RETURN_CODE, 20 + 18 * run + 8], "<i2")
+    return b"".join(_sparse_tile(*each, run) for each in rows.sparse_tiles(_TILE)) + last.tobytes()
