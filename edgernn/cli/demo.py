@@ -15,7 +15,7 @@ def _demo(folder: Path) -> Result:
     check_folder(folder)
     model = folder / f"{NAME}.keras"
     say("Training a GRU to tell seven shoulder exercises apart from a smartwatch's motion sensors")
-    trained = train(DATA, task="classify", output=model, units=[32])
+    trained = train(DATA, task="classify", output=model)
     return {"model": str(model), "float_accuracy": trained["metrics"]["accuracy"], **export_and_measure(model, folder)}
 
 
